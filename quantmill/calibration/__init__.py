@@ -1,0 +1,1 @@
+"""A streaming pass over the samples, and range estimators on its statistics."""

@@ -1,0 +1,1 @@
+"""Jobs, recipes and budgets."""

@@ -1,0 +1,1 @@
+"""Metrics, drift from float, latency and the gate."""

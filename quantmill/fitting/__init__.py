@@ -1,0 +1,1 @@
+"""A layer's integer weights and bias."""

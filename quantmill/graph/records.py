@@ -1,0 +1,81 @@
+"""What the steps know about a model without opening it. Importing this is cheap."""
+
+from pathlib import Path
+from typing import Literal
+
+from quantmill.config.base import Record
+
+
+class TensorInfo(Record):
+    name: str
+    dtype: str  # numpy's name, such as float32; "" for a sequence or map
+    shape: tuple[int | str | None, ...] | None  # None: even the rank is unknown
+
+
+class Interface(Record):
+    inputs: tuple[TensorInfo, ...]  # those that a caller must feed
+    outputs: tuple[TensorInfo, ...]
+
+
+class ModelFile(Record):
+    """A model on disk that stock onnxruntime can open."""
+
+    path: Path
+    digest: str  # of the content, external data included
+    size_bytes: int  # external data included
+    companions: tuple[str, ...] = ()  # external data files, relative to the model's folder
+
+
+class OriginalTensor(Record):
+    """A tensor of the user's file, and what loading made of it."""
+
+    kind: Literal["weight", "activation"]
+    dtype: str
+    shape: tuple[int | str | None, ...] | None
+    consumers: tuple[str, ...]  # node names
+    fate: Literal["kept", "changed", "removed"] = "kept"
+    reason: str = ""
+
+
+class OriginalNode(Record):
+    name: str
+    op_type: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class Catalog(Record):
+    """The tensors and nodes that overrides and exclusions may name."""
+
+    tensors: dict[str, OriginalTensor]
+    nodes: tuple[OriginalNode, ...]
+
+
+class LoadedModel(Record):
+    original: ModelFile  # the user's file: the baseline of every comparison
+    prepared: ModelFile  # the normalised float graph that is calibrated and rewritten
+    interface: Interface
+
+    def catalog(self) -> Catalog:
+        return Catalog.model_validate_json(self.prepared.path.with_name("catalog.json").read_bytes())
+
+
+class NodeNote(Record):
+    """How one node of the float graph runs in a quantized model."""
+
+    name: str
+    op_type: str
+    precision: str  # float, fp16, weights, per-token, per-tensor or static
+    reason: str = ""  # why it is not in integers
+
+
+class Candidate(Record):
+    """A quantized model."""
+
+    file: ModelFile
+    required_cpu: str = ""  # "" if it is exact on every CPU
+    simulated: bool = False  # onnxruntime has no kernel for its types, and computes in float
+
+    def notes(self) -> list[NodeNote]:
+        lines = self.file.path.with_name("nodes.jsonl").read_bytes().splitlines()
+        return [NodeNote.model_validate_json(line) for line in lines]

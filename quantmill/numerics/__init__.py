@@ -1,0 +1,1 @@
+"""Number types, QuantizeLinear, and scale and zero-point maths."""

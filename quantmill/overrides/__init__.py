@@ -1,0 +1,1 @@
+"""Per-tensor and per-channel overrides."""

@@ -1,0 +1,1 @@
+"""Decide how each node runs and how each tensor is stored."""

@@ -1,0 +1,31 @@
+"""Long loops say how far they are; whoever started the work decides how to show it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+Listener = Callable[[str, int, int | None], None]  # description, done, total
+
+_listener: ContextVar[Listener] = ContextVar("progress", default=lambda *_: None)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Yield the items. The last report has `done == total`."""
+    report, done = _listener.get(), 0
+    report(description, done, total)
+    for done, item in enumerate(items, 1):
+        yield item
+        report(description, done, total)
+    if done != total:
+        report(description, done, done)

@@ -1,0 +1,1 @@
+"""Turn a plan and fitted layers into a graph."""

@@ -1,0 +1,1 @@
+"""Find a recipe that meets a budget."""

@@ -1,0 +1,1 @@
+"""Float graph to equivalent float graph."""
