@@ -8,6 +8,8 @@ from typing import TypeVar
 T = TypeVar("T")
 Listener = Callable[[str, int, int | None], None]  # description, done, total
 
+WAITING = "waiting for other work"
+
 _listener: ContextVar[Listener] = ContextVar("progress", default=lambda *_: None)
 
 
@@ -29,3 +31,18 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         report(description, done, total)
     if done != total:
         report(description, done, done)
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """Time spent in this block is another process's, and does not count against a step's limit."""
+    report = _listener.get()
+    report(WAITING, 0, None)
+    try:
+        yield
+    finally:
+        report(WAITING, 1, 1)
+
+
+def current_listener() -> Listener:
+    return _listener.get()

@@ -1,0 +1,5 @@
+import sys
+
+from quantmill.cli import main
+
+sys.exit(main())

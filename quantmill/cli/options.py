@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+
+def add_cache(parser: ArgumentParser) -> None:
+    """Open it with `open_store(args.cache)`."""
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        metavar="DIR",
+        help="the store (default: $QUANTMILL_CACHE, or ~/.cache/quantmill)",
+    )
+
+
+def add_sets(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        dest="sets",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a key of the job, such as budget.max_drop=0.02",
+    )
+
+
+def add_jobs(parser: ArgumentParser) -> None:
+    parser.add_argument("jobs", nargs="+", type=Path, metavar="JOB", help="job files or folders")
+    add_sets(parser)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
