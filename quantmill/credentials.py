@@ -2,7 +2,8 @@
 
 import re
 
-_USER = re.compile(r"(?<=://)[^\s/:\"'\\]*(?::[^\s@\"'\\]*)?@(?:[^\s/@\"'\\]*@)*")
+# A password may hold a slash, as AWS's do, so only digits before one mean a port.
+_USER = re.compile(r"(?<=://)[^\s/:\"'\\]*(?::(?!:|\d+/)[^\s@\"'\\]*)?@(?:[^\s/@\"'\\]*@)*")
 _QUERY = re.compile(r"(://[^\s?\"'\\]*)\?[^\s\"'\\=]*=[^\s\"'\\]*")
 
 

@@ -1,7 +1,7 @@
 """Long loops say how far they are; whoever started the work decides how to show it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -34,14 +34,19 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
 
 
 @contextmanager
-def waiting() -> Iterator[None]:
-    """Time spent in this block is another process's, and does not count against a step's limit."""
+def activity(description: str) -> Iterator[None]:
+    """Report work that has no parts to count."""
     report = _listener.get()
-    report(WAITING, 0, None)
+    report(description, 0, None)
     try:
         yield
     finally:
-        report(WAITING, 1, 1)
+        report(description, 1, 1)
+
+
+def waiting() -> AbstractContextManager[None]:
+    """Time spent in this block is another process's, and does not count against a step's limit."""
+    return activity(WAITING)
 
 
 def current_listener() -> Listener:

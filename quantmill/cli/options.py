@@ -32,3 +32,23 @@ def add_jobs(parser: ArgumentParser) -> None:
 
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+def add_refresh(parser: ArgumentParser) -> None:
+    parser.add_argument("--refresh", action="store_true", help="rerun steps that are cached")
+
+
+def add_flow_options(parser: ArgumentParser) -> None:
+    add_jobs(parser)
+    add_cache(parser)
+    parser.add_argument(
+        "--reports",
+        type=Path,
+        default=Path("reports"),
+        metavar="DIR",
+        help="where runs accumulate, a folder per job (default: reports)",
+    )
+    parser.add_argument("--dask", metavar="ADDRESS", help="run the steps on this Dask scheduler")
+    parser.add_argument(
+        "--at-once", type=int, metavar="N", help="the most jobs under way (default: one per core)"
+    )

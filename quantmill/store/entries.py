@@ -149,7 +149,7 @@ def _read_manifest(home: Path, body: str) -> tuple[Entry, float]:
     return Entry(folder, fields["value"], fields["files"]), fields["made"]
 
 
-def open_store(folder: Path | str | None = None, refresh: bool = False) -> Store:
+def open_store(folder: os.PathLike[str] | str | None = None, refresh: bool = False) -> Store:
     """The store in `folder`, or else the user's default one. `refresh` ignores what it holds."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     chosen = folder or os.environ.get("QUANTMILL_CACHE") or caches / "quantmill"
