@@ -1,0 +1,106 @@
+"""What checking, evaluating and timing found. Importing this is cheap."""
+
+from quantmill.config.base import Record
+from quantmill.config.metrics import Kind
+
+
+class OutputReading(Record):
+    """How one output is read."""
+
+    name: str
+    kind: Kind
+    axis: int = -1  # of the classes, features or columns
+    token_axis: int | None = None  # the axis that the padding mask applies to
+    probabilities: bool = False  # logits that have been through a softmax already
+    doubtful: bool = False  # values that might be logits, and so are judged as both
+
+
+class Checked(Record):
+    """A job that can run."""
+
+    samples: int = 0  # held out for the gate
+
+
+class Drift(Record):
+    """How far one output lies from float's. A figure that does not suit its kind is None."""
+
+    output: OutputReading
+    sqnr_db: float | None = None
+    column_sqnr_db: float | None = None  # of the column that suffers most
+    kl: float | None = None
+    agreement: float | None = None  # of the top class, or of labels
+    cosine_distance: float | None = None
+    non_finite: int = 0  # rows that hold NaN or infinity where float's do not
+    reshaped: int = 0  # rows whose shape is not float's
+
+
+class Interval(Record):
+    """An estimate with its 95% confidence interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class MetricResult(Record):
+    name: str
+    higher_is_better: bool
+    outputs: tuple[str, ...]  # those that it reads
+    baseline: float
+    value: float
+    loss: Interval  # in the metric's unit, positive when worse; paired over the same rows
+
+    @property
+    def drop(self) -> Interval:
+        """The loss as a fraction of float's value."""
+
+        def relative(loss: float) -> float:
+            if self.baseline:
+                return loss / abs(self.baseline)
+            return loss * float("inf") if loss else 0.0
+
+        return Interval(**{end: relative(loss) for end, loss in self.loss})
+
+
+class Evaluation(Record):
+    samples: int
+    drifts: tuple[Drift, ...]
+    metrics: tuple[MetricResult, ...] = ()
+    exact_kernels: bool = False  # this CPU saturates, so session.x64quantprecision was set
+    shared_noise: bool = False  # both models' random operators were given the same numbers
+
+
+class Latency(Record):
+    p50_ms: float
+    p95_ms: float
+    speedup: Interval  # over float, paired turn by turn
+    runs: int
+
+
+class Setup(Record):
+    """Latencies under one combination of settings."""
+
+    provider: str
+    threads: int
+    shapes: dict[str, tuple[int, ...]]
+    baseline: Latency
+    models: dict[str, Latency]
+
+
+class Timings(Record):
+    setups: tuple[Setup, ...]  # none if there was nothing to feed
+    host: str
+    cpu: str
+    measured_at: str
+    errors: dict[str, str] = {}  # noqa: RUF012  # models that could not be timed
+
+
+class NodeTime(Record):
+    """One kernel of the graph that onnxruntime really runs."""
+
+    name: str
+    op_type: str
+    ms: float
+    integer: bool
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
