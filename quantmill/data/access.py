@@ -1,0 +1,177 @@
+"""Open, list and hash the files of a data set, wherever they lie."""
+
+import hashlib
+import io
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+import xxhash
+
+from quantmill.config.files import MAX_JSON_BYTES, parse_json
+from quantmill.config.locations import is_url, locate
+from quantmill.credentials import redact
+from quantmill.errors import BadInput, is_disk_full, is_transient
+from quantmill.store.hashing import file_digest
+
+_LFS_POINTER = b"version https://git-lfs"
+_LITTER = (".", "__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
+
+
+@contextmanager
+def blaming(place: str, cure: str = "") -> Iterator[None]:
+    """Report a library's failure to read something as bad input, unless a retry might help."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except Exception as error:
+        if is_transient(error) or is_disk_full(error):
+            raise
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
+        if isinstance(error, FileNotFoundError):
+            cause, cure = "there is no such file", "Paths are relative to the file that holds them."
+        raise BadInput(redact(f"{place} cannot be read: {cause}. {cure}".strip())) from None
+
+
+def suffix_of(location: str) -> str:
+    return posixpath.splitext(redact(location))[1].lower()
+
+
+def beside(folder: str, name: str) -> str:
+    """The location of a path that is written relative to `folder`."""
+    name = name.strip()
+    if is_url(folder) and not is_url(name):
+        return f"{folder}/{posixpath.normpath(name)}"
+    return str(locate(name, Path(folder)))
+
+
+def _remote(url: str) -> tuple[Any, str]:
+    from fsspec.core import url_to_fs
+
+    # A worker outlives a run, and a listing that it remembered would hide new data.
+    options = {} if url.startswith("http") else {"use_listings_cache": False}
+    system, path = url_to_fs(url, **options)
+    return system, path
+
+
+def _from_hub(url: str) -> str:
+    """hf://[datasets/]owner/repo[@revision]/path, downloaded once into the Hub's own cache."""
+    from huggingface_hub import hf_hub_download
+
+    path = url.removeprefix("hf://")
+    kind = "dataset" if path.startswith("datasets/") else "model"
+    owner, repository, name = path.removeprefix("datasets/").split("/", 2)
+    repository, _, revision = repository.partition("@")
+    return hf_hub_download(f"{owner}/{repository}", name, repo_type=kind, revision=revision or None)
+
+
+def _on_disk(location: str) -> str | None:
+    if location.startswith("hf://"):
+        return _from_hub(location)
+    return None if is_url(location) else location
+
+
+def open_binary(location: str) -> IO[bytes]:
+    with blaming(location):
+        if path := _on_disk(location):
+            file = Path(path).open("rb")  # noqa: SIM115
+            if file.peek(len(_LFS_POINTER)).startswith(_LFS_POINTER):
+                file.close()
+                raise BadInput(f"{location} is a Git LFS pointer, not data. Run `git lfs pull`.")
+            return file
+        system, path = _remote(location)
+        remote: IO[bytes] = system.open(path, "rb")
+        return remote
+
+
+@contextmanager
+def open_text(location: str) -> Iterator[IO[str]]:
+    with io.TextIOWrapper(open_binary(location), encoding="utf-8-sig", newline="") as file:
+        try:
+            yield file
+        except UnicodeDecodeError:
+            raise BadInput(redact(f"{location} is not UTF-8 text. Save it as UTF-8.")) from None
+
+
+def is_folder(location: str) -> bool:
+    if not is_url(location):
+        return Path(location).is_dir()
+    if location.startswith(("hf://", "http")):  # these name files only
+        return False
+    with blaming(location):
+        system, path = _remote(location)
+        return bool(system.isdir(path))
+
+
+def is_file(location: str) -> bool:
+    if not is_url(location):
+        return os.path.isfile(location)  # noqa: PTH113 (it takes any text; Path does not)
+    with blaming(location):
+        system, path = _remote(location)
+        return bool(system.isfile(path))
+
+
+def files_under(folder: str) -> list[str]:
+    """Relative paths in a fixed order, without what file managers leave behind."""
+    with blaming(folder):
+        if is_url(folder):
+            system, root = _remote(folder)
+            found = (posixpath.relpath(path, root) for path in system.find(root))
+        else:
+            found = (
+                Path(parent, name).relative_to(folder).as_posix()
+                for parent, _, names in os.walk(folder, followlinks=True)
+                for name in names
+            )
+        return sorted(p for p in found if not any(s.startswith(_LITTER) for s in p.split("/")))
+
+
+def content_digest(location: str) -> str:
+    """A hash of a file, or of all the files in a folder and their names."""
+    if not is_folder(location):
+        return digest_of_file(location)
+    digest = xxhash.xxh3_128()
+    for name in files_under(location):
+        digest.update(os.fsencode(f"{name}\0{digest_of_file(f'{location}/{name}')}"))
+    return digest.hexdigest()
+
+
+def digest_of_file(location: str) -> str:
+    with blaming(location):
+        if path := _on_disk(location):
+            info = Path(path).stat()
+            if info.st_size < 16 << 20:
+                return file_digest(Path(path))
+            return _digest_of_large(path, (info.st_ino, info.st_size, info.st_ctime_ns))
+        system, path = _remote(location)
+        if tag := system.info(path).get("ETag"):  # the server's own hash spares a download
+            return f"{redact(location)} {tag}"
+        with system.open(path, "rb") as file:
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _digest_of_large(path: str, version: tuple[int, ...]) -> str:
+    """Every step of a run asks again."""
+    return file_digest(Path(path))
+
+
+def settings_file(location: str, usual_name: str) -> str:
+    """A model's tokenizer or configuration, given the file or else its folder or repository."""
+    is_repository = location.startswith("hf://") and not location.endswith(".json")
+    return (
+        f"{location.rstrip('/')}/{usual_name}" if is_repository or is_folder(location) else location
+    )
+
+
+def read_json_object(location: str) -> dict[str, Any]:
+    with open_text(location) as file:
+        document = parse_json(file.read(MAX_JSON_BYTES), redact(location))
+    if not isinstance(document, dict):
+        raise BadInput(redact(f"{location} should hold a JSON object."))
+    return document

@@ -1,0 +1,209 @@
+"""Decide where each of a model's inputs comes from, and make feeds of rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from quantmill.config.data import Constant, DataConfig
+from quantmill.data.decoders import derive, is_derived
+from quantmill.data.rows import UNNAMED, Row, cell, find_column, missing_column
+from quantmill.data.tensors import Array, Feeds, fixed_length, shaped, typed
+from quantmill.errors import BadInput, did_you_mean
+from quantmill.graph.records import Interface, TensorInfo
+
+_TOKEN_FIELDS = {
+    "input_ids": ("input_ids", "ids", "tokens", "token_ids", "input_word_ids"),
+    "attention_mask": ("attention_mask", "input_mask", "mask"),
+    "token_type_ids": ("token_type_ids", "segment_ids", "input_type_ids", "type_ids"),
+}
+
+
+class Feeder:
+    def __init__(
+        self, config: DataConfig, interface: Interface, row: Row, title: str, *, per_file: bool
+    ) -> None:
+        """`row` is a typical one. With `per_file`, an array is a whole feed unless it is seen not
+        to be."""
+        self.config = config
+        self.infos = {info.name: info for info in interface.inputs}
+        self.columns: dict[str, str | tuple[str, ...]] = {}
+        self.tokens: dict[str, str] = {}  # input -> field of the encoding
+        self.pictures: list[str] = []
+        self.constants: Feeds = {}
+        self.derived: list[TensorInfo] = []
+        self._bind_inputs(row, title)
+
+        self.whole = {  # the inputs whose values have no batch axis to gain
+            name
+            for name, info in self.infos.items()
+            if (name in self.pictures and len(info.shape or ()) == 3)
+            or (name in self.columns and _is_whole(self._value(name, row, title), info, per_file))
+        }
+        stacked = [n for n in [*self.columns, *self.tokens, *self.pictures] if n not in self.whole]
+        self.fixed_batch = max((fixed_length(self.infos[n], 0) or 0 for n in stacked), default=0)
+        outputs_stack = all(
+            info.shape != () and (fixed_length(info, 0) is None or info.name.startswith("present"))
+            for info in interface.outputs
+        )
+        self.can_stack = bool(stacked) and not self.whole and outputs_stack
+        self.token_length = max(
+            (fixed_length(self.infos[name], 1) or 0 for name in self.tokens), default=0
+        )
+
+        self.read_image = self.read_text = None
+        if config.image and self.pictures:
+            from quantmill.data.images import ImageReader
+
+            self.read_image = ImageReader(config.image, self.infos[self.pictures[0]])
+        if config.text and self.tokens:
+            from quantmill.data.text import TextReader
+
+            self.read_text = TextReader(config.text, interface, self.token_length or None)
+
+    def _bind_inputs(self, row: Row, title: str) -> None:
+        config = self.config
+        problems = [
+            f"data.inputs: the model has no input {name}.{did_you_mean(name, list(self.infos))}"
+            for name in config.inputs
+            if name not in self.infos
+        ]
+        for info in self.infos.values():
+            problem = self._bind(info, row)
+            if problem and (info.name in config.inputs or not config.predict):
+                problems.append(f"input {info.name}: {problem}")
+        names = ", ".join(list(self.infos)[:10])
+        if config.image and not self.pictures and not config.predict:
+            problems.append(f"data.image: none of {names} takes it; name one in data.inputs")
+        if config.text and not self.tokens and not config.predict:
+            problems.append(f"data.text: none of {names} takes it; map one to input_ids")
+        if problems:
+            raise BadInput.listing(title, problems)
+
+    def _bind(self, info: TensorInfo, row: Row) -> str | None:
+        """Returns what is wrong, if anything."""
+        config, name = self.config, info.name
+        source = config.inputs.get(name, name)
+        is_guess = name not in config.inputs
+        if not info.dtype:
+            return "it takes a sequence or a map, which only a predict hook can supply"
+        if isinstance(source, Constant):
+            value = typed(source.value, info, "data.inputs")
+            self.constants[name] = shaped(value, info, "data.inputs", whole=True)
+        elif isinstance(source, tuple):
+            self.columns[name] = source
+        elif config.text and (field := self._token_field(source, info)):
+            self.tokens[name] = field
+        elif config.image and self._takes_image(source, info, is_guess):
+            self.pictures.append(name)
+        elif config.predict and is_guess and not is_derived(info):
+            return None  # the hook knows what to do with the columns
+        elif column := find_column(row, source):
+            self.columns[name] = column
+        elif is_guess and is_derived(info):
+            self.derived.append(info)
+        elif is_guess and (spare := self._spare_columns(row, info)):
+            self.columns[name] = spare
+        else:
+            return f"{missing_column(row, source)} Name its column in data.inputs."
+        return None
+
+    def _token_field(self, source: str, info: TensorInfo) -> str | None:
+        assert self.config.text
+        for field, names in _TOKEN_FIELDS.items():
+            if source.lower().removesuffix(":0") in names:
+                return field
+        is_lone = len(self.infos) == 1 and "int" in info.dtype
+        return "input_ids" if is_lone or source == self.config.text.column else None
+
+    def _takes_image(self, source: str, info: TensorInfo, is_guess: bool) -> bool:
+        assert self.config.image
+        if self.config.image.column in self.config.inputs.values() or not is_guess:
+            return source == self.config.image.column
+        suitable = [i for i in self.infos.values() if len(i.shape or ()) == 4 and not is_derived(i)]
+        return len(self.infos) == 1 or suitable == [info]
+
+    def _spare_columns(self, row: Row, info: TensorInfo) -> str | tuple[str, ...]:
+        """What a lone input reads: a nameless array, or a table that is exactly its features."""
+        if sum(not is_derived(other) for other in self.infos.values()) > 1:
+            return ()
+        if UNNAMED in row:
+            return UNNAMED
+        taken = {find_column(row, name) for name in (self.config.label, self.config.group) if name}
+        spare = tuple(column for column in row if column not in taken)
+        are_scalars = all(np.isscalar(row[column]) for column in spare)
+        is_vector = len(info.shape or ()) == 2 and fixed_length(info, 1) == len(spare)
+        return spare if are_scalars and is_vector else ()
+
+    def _value(self, name: str, row: Row, place: str) -> Array:
+        source = self.columns[name]
+        if isinstance(source, str):
+            return typed(cell(row, source, place), self.infos[name], place)
+        return typed(tuple(cell(row, column, place) for column in source), self.infos[name], place)
+
+    def prepare(self, row: Row, place: str) -> list[Feeds]:
+        """A row's own feeds: one, or two for a pair of texts."""
+        values = {name: self._value(name, row, place) for name in self.columns}
+        if self.read_image and self.config.image:
+            pixels = self.read_image(cell(row, self.config.image.column, place), place)
+            values |= dict.fromkeys(self.pictures, pixels)
+        feeds = {
+            name: shaped(value, self.infos[name], place, whole=name in self.whole)
+            for name, value in values.items()
+        }
+        if not self.read_text:
+            return [feeds]
+        return [
+            feeds
+            | {n: typed(fields[f], self.infos[n], place)[None] for n, f in self.tokens.items()}
+            for fields in self.read_text(row, place)
+        ]
+
+    def shapes(self, feeds: Sequence[Feeds]) -> list[tuple[int, ...]]:
+        """Rows may share a batch if these agree. Without a mask, padding would change results."""
+        can_pad = self.token_length or "attention_mask" in self.tokens.values()
+        padded = self.tokens if can_pad else {}
+        return [array.shape for feed in feeds for name, array in feed.items() if name not in padded]
+
+    def stack(self, rows: Sequence[Feeds]) -> Feeds:
+        """The rows as one feed. A fixed batch is filled by repeating rows."""
+        rows = [rows[index % len(rows)] for index in range(self.fixed_batch or len(rows))]
+        feeds = {}
+        for name, first in rows[0].items():
+            arrays = [row[name] for row in rows]
+            if name in self.tokens:
+                feeds[name] = self._padded(arrays, self.tokens[name])
+            else:
+                feeds[name] = (
+                    first if name in self.whole or not rows[1:] else np.concatenate(arrays)
+                )
+        return feeds | self.constants
+
+    def with_derived(self, feeds: Feeds) -> Feeds:
+        missing = [info for info in self.derived if info.name not in feeds]
+        return feeds | {info.name: derive(info, feeds) for info in missing if feeds}
+
+    def completed(self, given: Mapping[str, Any], place: str) -> Feeds:
+        """What a hook feeds, checked. It may pass on a whole row; other columns are ignored."""
+        feeds = {}
+        for name, info in self.infos.items():
+            if name in given and info.dtype:
+                feeds[name] = shaped(typed(given[name], info, place), info, place, whole=True)
+            elif name in given:
+                feeds[name] = given[name]
+            elif info not in self.derived:
+                raise BadInput(f"{place}: input {name} is missing among {', '.join(given)}.")
+        return self.with_derived(feeds)
+
+    def _padded(self, rows: list[Array], field: str) -> Array:
+        assert self.read_text
+        length = self.token_length or max(row.shape[1] for row in rows)
+        filler = self.read_text.pad_id if field == "input_ids" else 0
+        batch = np.full((len(rows), length), filler, rows[0].dtype)
+        for index, row in enumerate(rows):
+            batch[index, : row.shape[1]] = row[0]
+        return batch
+
+
+def _is_whole(value: Array, info: TensorInfo, per_file: bool) -> bool:
+    return per_file if info.shape is None else value.ndim == len(info.shape)

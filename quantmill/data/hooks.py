@@ -1,0 +1,98 @@
+"""Load, hash and call the user's functions."""
+
+import ast
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from quantmill.config.hook import Hook
+from quantmill.data.access import blaming, content_digest
+from quantmill.errors import BadInput, did_you_mean, is_transient
+from quantmill.store.hashing import file_digest, value_digest
+
+# These mean that the code or its data is wrong. Anything else may pass, and is left to be retried.
+_MISTAKES = (
+    ArithmeticError, AssertionError, AttributeError, FileNotFoundError, ImportError, LookupError,
+    NameError, SyntaxError, SystemExit, TypeError, ValueError,
+)  # fmt: skip
+
+
+def hook_digest(hook: Hook) -> str:
+    """Covers the code, the modules beside it that it imports, its arguments and its files."""
+    files = {location: content_digest(location) for location in hook.depends}
+    settings = hook.model_dump(mode="json", exclude={"call", "depends"})
+    settings["args"] = {
+        key: files.get(value, value) if isinstance(value, str) else value
+        for key, value in hook.args.items()
+    }
+    code = [file_digest(path) for path in _source_files(hook.file)]
+    return value_digest([hook.function, code, list(files.values()), settings])
+
+
+def _source_files(main: Path) -> list[Path]:
+    files = [main]
+    for file in files:  # it grows as imports are found
+        with blaming(str(file)):
+            tree = ast.parse(file.read_bytes(), file.name)
+        for node in ast.walk(tree):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+            for top in sorted({name.partition(".")[0] for name in names} - {""}):
+                package = main.parent / top
+                found = [package.with_suffix(".py"), *sorted(package.rglob("*.py"))]
+                files += [path for path in found if path.is_file() and path not in files]
+    return files
+
+
+def load_hook(hook: Hook) -> Callable[..., Any]:
+    """The function, with its `args` bound. Its mistakes become bad input that names the line."""
+    module = _run_module(hook)
+    function = getattr(module, hook.function, None)
+    if not callable(function):
+        defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+        hint = did_you_mean(hook.function, defined)
+        raise BadInput(f"{hook.file} has no function {hook.function}.{hint}")
+
+    def call(*arguments: Any) -> Any:
+        with running(hook):
+            return function(*arguments, **hook.args)
+
+    return call
+
+
+def _run_module(hook: Hook) -> ModuleType:
+    """Run the file afresh: a worker outlives a run, and the code may have changed since."""
+    files = {str(path) for path in _source_files(hook.file)}
+    module = ModuleType(f"quantmill_hook_{value_digest(str(hook.file))}")
+    module.__file__ = str(hook.file)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    known = set(sys.modules)
+    with running(hook):
+        exec(compile(hook.file.read_bytes(), hook.file, "exec"), vars(module))
+    for name in set(sys.modules) - known:
+        if vars(sys.modules[name]).get("__file__") in files:
+            del sys.modules[name]
+    return module
+
+
+@contextmanager
+def running(hook: Hook) -> Iterator[None]:
+    """Let the hook import its neighbours, and blame it for its mistakes."""
+    folder = str(hook.file.parent)
+    sys.path.insert(0, folder)
+    try:
+        yield
+    except _MISTAKES as error:
+        if isinstance(error, BadInput) or is_transient(error):
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(hook.file)]
+        place = f"{hook.file}, line {lines[-1]}" if lines else hook.call
+        raise BadInput(f"{place} failed with {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)

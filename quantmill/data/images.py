@@ -1,0 +1,179 @@
+"""Decode, resize, crop and normalise an image as the model's training did."""
+
+import io
+import os
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+from pydantic import ValidationError
+
+from quantmill.config.data import ImageConfig
+from quantmill.config.problems import describe
+from quantmill.data.access import blaming, open_binary, read_json_object, settings_file
+from quantmill.data.tensors import Array, fixed_length, shape_text
+from quantmill.errors import BadInput
+from quantmill.graph.records import TensorInfo
+
+MAX_PIXELS = 64_000_000
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_DRAFT_MARGIN = 3  # a JPEG is decoded at a fraction of its size, if that leaves this much to spare
+
+
+class ImageReader:
+    def __init__(self, config: ImageConfig, info: TensorInfo) -> None:
+        config = _with_preprocessor(config)
+        rank = len(info.shape) if info.shape is not None else 4
+        first, last = fixed_length(info, rank - 3), fixed_length(info, rank - 1)
+        looks_last = last in (1, 3) and first not in (1, 3)
+        self.channels_last = config.layout == "nhwc" if config.layout else looks_last
+        channels = (last if self.channels_last else first) or 3
+        if rank not in (3, 4) or channels not in (1, 3):
+            raise BadInput(
+                f"data.image: input {info.name} has the shape {shape_text(info)}, "
+                "which is not that of an image with 1 or 3 channels."
+            )
+        self.mode = "L" if channels == 1 else "RGB"
+        self.reverse = config.channels == "bgr"
+        self.filter = Image.Resampling[(config.interpolation or "bilinear").upper()]
+        self.max_side = config.max_side
+
+        top = rank - (3 if self.channels_last else 2)
+        height, width = fixed_length(info, top), fixed_length(info, top + 1)
+        self.resize = config.resize
+        self.crop = (config.crop, config.crop) if isinstance(config.crop, int) else config.crop
+        if height and width and not self.crop:
+            if self.resize is None:
+                self.resize = (height, width)
+            elif isinstance(self.resize, int):
+                self.crop = (height, width)
+
+        self.dtype = np.dtype(info.dtype)
+        mean, std = np.array(config.mean or [0.0]), np.array(config.std or [1.0])
+        if not {len(mean), len(std)} <= {1, channels}:
+            raise BadInput(
+                f"data.image: mean and std need one value for each of {channels} channels."
+            )
+        if self.dtype.kind != "f" and (config.mean or config.std or config.scale not in (None, 1)):
+            raise BadInput(f"data.image: {info.name} takes raw pixels; remove scale, mean and std.")
+        if config.scale is None and max(*mean, *std) > 2:
+            raise BadInput(
+                "data.image: mean and std look meant for pixels of 0 to 255, but pixels are scaled "
+                "to 0 to 1. Add `scale: 1`."
+            )
+        per_channel = (-1,) if self.channels_last else (-1, 1, 1)
+        self.gain = ((config.scale or 1 / 255) / std).astype(np.float32).reshape(per_channel)
+        self.offset = (-mean / std).astype(np.float32).reshape(per_channel)
+
+    def __call__(self, value: Any, place: str) -> Array:
+        """`value` is a path, a file's bytes, an array of pixels or a PIL image."""
+        is_path = isinstance(value, str | os.PathLike) and os.fspath(value) not in place
+        with blaming(f"{place}: {value}" if is_path else place, "Replace the image, or remove it."):
+            image = self._fitted(self._decoded(value, place), place)
+        pixels = np.asarray(image).reshape(image.height, image.width, -1)
+        pixels = pixels[..., ::-1] if self.reverse else pixels
+        pixels = pixels if self.channels_last else pixels.transpose(2, 0, 1)
+        if self.dtype.kind != "f":
+            return pixels.astype(self.dtype, order="C")
+        values = pixels.astype(np.float32, order="C")
+        values *= self.gain
+        values += self.offset
+        return values.astype(self.dtype, copy=False)
+
+    def _decoded(self, value: Any, place: str) -> Image.Image:
+        if isinstance(value, dict):  # how Hugging Face data sets store images in Parquet
+            value = value["bytes"]
+        if isinstance(value, np.ndarray):
+            value = Image.fromarray(value[..., 0] if value.shape[2:] == (1,) else value)
+        if isinstance(value, Image.Image):
+            return _in_mode(ImageOps.exif_transpose(value), self.mode)
+        with io.BytesIO(value) if isinstance(value, bytes) else open_binary(str(value)) as file:
+            try:
+                image = Image.open(file, formats=_FORMATS)
+            except Image.UnidentifiedImageError:
+                raise ValueError(f"it is none of {', '.join(_FORMATS)}") from None
+            _check_pixels(image.width, image.height, place)
+            if self.resize:
+                side = _DRAFT_MARGIN * int(np.max(self.resize))
+                image.draft(None, (side, side))
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+        return _in_mode(image, self.mode)
+
+    def _fitted(self, image: Image.Image, place: str) -> Image.Image:
+        if self.resize:
+            height, width = self._resized(image.height, image.width)
+            _check_pixels(width, height, f"{place}, once resized,")
+            if (width, height) != image.size:
+                image = image.resize((width, height), self.filter)
+        if self.crop:
+            height, width = self.crop
+            left, top = (image.width - width) // 2, (image.height - height) // 2
+            image = image.crop((left, top, left + width, top + height))
+        return image
+
+    def _resized(self, height: int, width: int) -> tuple[int, int]:
+        if not isinstance(self.resize, int):
+            return self.resize or (height, width)
+        short, long = sorted((height, width))
+        sides = self.resize, self.resize * long // short
+        if self.max_side and sides[1] > self.max_side:
+            sides = max(1, round(self.max_side * short / long)), self.max_side
+        return sides if height <= width else (sides[1], sides[0])
+
+
+def _check_pixels(width: int, height: int, place: str) -> None:
+    if width * height > MAX_PIXELS:
+        raise BadInput(
+            f"{place} has {width} x {height} pixels; the limit is {MAX_PIXELS:,}. Scale it down."
+        )
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode == "F":
+        raise ValueError("its pixels are floats, whose range is unknown")
+    if image.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:  # as it looks on a page
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _with_preprocessor(config: ImageConfig) -> ImageConfig:
+    if config.preprocessor is None:
+        return config
+    location = settings_file(config.preprocessor, "preprocessor_config.json")
+    with blaming(location, "Set resize, crop, mean and std under data.image instead."):
+        theirs = _translated(read_json_object(location))
+    try:
+        return ImageConfig.model_validate(theirs | config.model_dump(exclude_defaults=True))
+    except ValidationError as error:
+        raise BadInput.listing(location, describe(error, ImageConfig)) from None
+
+
+def _translated(theirs: dict[str, Any]) -> dict[str, Any]:
+    """A Hugging Face image processor's settings as ours."""
+    ours: dict[str, Any] = {"interpolation": Image.Resampling(theirs.get("resample", 2)).name}
+    ours["scale"] = theirs.get("rescale_factor") if theirs.get("do_rescale", True) else 1
+    if theirs.get("do_normalize", "image_mean" in theirs):
+        ours |= {"mean": theirs["image_mean"], "std": theirs["image_std"]}
+    if theirs.get("do_flip_channel_order"):
+        ours["channels"] = "bgr"
+    if theirs.get("do_center_crop", "crop_size" in theirs):
+        ours["crop"] = _size(theirs["crop_size"])
+    if not theirs.get("do_resize", True):
+        return ours
+    given, size = theirs["size"], _size(theirs["size"])
+    longest = given.get("longest_edge") if isinstance(given, dict) else theirs.get("max_size")
+    if theirs.get("crop_pct") and isinstance(size, int):
+        # ConvNeXt's processor, which ResNets use too, crops only below 384 pixels.
+        cropped = {"resize": int(size / theirs["crop_pct"]), "crop": size}
+        return ours | (cropped if size < 384 else {"resize": (size, size)})
+    is_square = isinstance(given, int) and not longest and "crop" not in ours
+    return ours | {"resize": (size, size) if is_square else size, "max_side": longest}
+
+
+def _size(size: Any) -> Any:
+    if not isinstance(size, dict):
+        return size
+    return (size["height"], size["width"]) if "height" in size else size["shortest_edge"]

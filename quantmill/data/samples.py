@@ -1,0 +1,209 @@
+"""One part of a job's data, streamed as batches of feeds."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quantmill.config.data import DataConfig, Part
+from quantmill.data.feeds import Feeder
+from quantmill.data.folders import FOLDER_LABEL
+from quantmill.data.hooks import load_hook
+from quantmill.data.labels import class_ids, parse_label
+from quantmill.data.rows import Entry, Row, cell, find_column, need_column
+from quantmill.data.sources import Source
+from quantmill.data.splits import choose_rows, group_of
+from quantmill.data.tensors import Array, Feeds
+from quantmill.data.unbatching import batched_columns, unbatched
+from quantmill.errors import BadInput
+from quantmill.graph.records import Interface
+
+__all__ = ["Batch", "Feeds", "Run", "Samples", "open_samples"]
+
+Run = Callable[[Feeds], Mapping[str, Any]]
+_DECODERS = min(4, os.cpu_count() or 1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    size: int  # a fixed batch is filled with repeats, so outputs may have more rows than this
+    feeds: list[Feeds]  # one; two for pairs of texts; none if a hook drives the model
+    labels: Array | None
+    groups: Array | None
+    rows: list[Row]
+    places: list[str]  # where each row came from, for messages
+    predict: Callable[[Run], list[Any]] | None = None
+    whole: bool = False  # the feed is one sample whose axis 0 is not a batch of one
+
+
+class _Sample(NamedTuple):
+    place: str
+    row: Row
+    feeds: list[Feeds]
+
+
+def open_samples(config: DataConfig | None, interface: Interface, part: Part) -> "Samples | None":
+    if config is None or (part == "evaluation" and config.single_set and config.holdout == 0):
+        return None
+    return Samples(config, interface, part)
+
+
+class Samples:
+    def __init__(self, config: DataConfig, interface: Interface, part: Part) -> None:
+        self._source = Source(config.source(part), config, [i.name for i in interface.inputs])
+        self.title = title = self._source.title
+        place, row = self._source.first()
+
+        def column(name: str | bool | None) -> str | None:
+            if not isinstance(name, str):
+                return None
+            is_needed = part == "evaluation" or config.single_set  # calibration can do without
+            return need_column(row, name, title) if is_needed else find_column(row, name)
+
+        self._label, self._group = column(config.label), column(config.group)
+        if config.label is None and self._source.format == "folder" and self._source.file_columns:
+            self._label = find_column(row, FOLDER_LABEL)
+        self._class_ids = class_ids(config.classes) if self._label else {}
+
+        per_file = self._source.format in ("folder", "hook")
+        self._feeder = Feeder(config, interface, row, place, per_file=per_file)
+        self._batched = batched_columns(self._feeder, interface, row, self._label)
+        if self._batched:
+            row = next(unbatched([Entry(place, row.copy)], self._batched)).load()
+            self._feeder = Feeder(config, interface, row, place, per_file=False)
+        self._predict = load_hook(config.predict) if config.predict else None
+        self._chosen = choose_rows(self._entries(), config, part, title)
+
+    def __len__(self) -> int:
+        return sum(self._chosen)
+
+    @property
+    def labelled(self) -> bool:
+        return self._label is not None
+
+    @property
+    def paired(self) -> bool:
+        """Whether each batch has two feeds, one for each text of a pair."""
+        return bool(self._feeder.read_text and self._feeder.read_text.paired)
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        """Each row and its place, with its label parsed but no image decoded."""
+        count = 0
+        for place, load in compress(self._entries(), self._chosen):
+            row, count = load(), count + 1
+            if self._label:
+                value = cell(row, self._label, place)
+                row[self._label] = parse_label(value, self._class_ids, place)
+            yield place, row
+        if count != len(self):
+            raise BadInput(f"{self.title} changed while it was read. It must give the same rows.")
+
+    def batches(self, size: int = 1) -> Iterator[Batch]:
+        """Up to `size` rows at a time; as many as the model insists on, if it does."""
+        feeder = self._feeder
+        size = feeder.fixed_batch or (size if feeder.can_stack or self._predict else 1)
+        waiting: list[_Sample] = []
+        for sample in self._prepared():
+            if waiting and feeder.shapes(sample.feeds) != feeder.shapes(waiting[0].feeds):
+                yield self._batch(waiting)
+                waiting = []
+            waiting.append(sample)
+            if len(waiting) == size:
+                yield self._batch(waiting)
+                waiting = []
+        if waiting:
+            yield self._batch(waiting)
+
+    def feeds(self, run: Run, size: int = 1) -> Iterator[Feeds]:
+        """Every feed. `run` is called only to answer a predict hook."""
+        for batch in self.batches(1 if self._predict else size):
+            fed = list(batch.feeds)
+            if batch.predict:
+                batch.predict(partial(_recording, run, fed))
+            yield from fed
+
+    def _entries(self) -> Iterator[Entry]:
+        entries = self._source.entries()
+        return unbatched(entries, self._batched) if self._batched else entries
+
+    def _prepared(self) -> Iterator[_Sample]:
+        def prepare(place: str, row: Row) -> _Sample:
+            return _Sample(place, row, self._feeder.prepare(row, place))
+
+        if self._feeder.read_image:
+            return _ahead(partial(prepare, *item) for item in self.rows())
+        return (prepare(*item) for item in self.rows())
+
+    def _batch(self, samples: list[_Sample]) -> Batch:
+        rows, places = [s.row for s in samples], [s.place for s in samples]
+        labels = groups = None
+        if self._label:
+            labels = _column([row[self._label] for row in rows])
+        if self._group:
+            groups = np.array([group_of(s.row, self._group, s.place) for s in samples])
+        if self._predict:
+            return Batch(len(rows), [], labels, groups, rows, places, partial(self._drive, samples))
+        sides = zip(*(sample.feeds for sample in samples), strict=True)
+        feeds = [self._feeder.with_derived(self._feeder.stack(side)) for side in sides]
+        inputs = [feeds[0][name] for name in self._feeder.columns if feeds[0][name].ndim]
+        whole = bool(self._feeder.whole) and len(rows) == 1 and all(len(x) != 1 for x in inputs)
+        return Batch(len(rows), feeds, labels, groups, rows, places, whole=whole and bool(inputs))
+
+    def _drive(self, samples: list[_Sample], run: Run) -> list[Any]:
+        assert self._predict
+        predictions = []
+        for place, row, feeds in samples:
+            sides = [self._feeder.stack([feed]) for feed in feeds]
+            model = HookedModel(run, self._feeder, place, sides)
+            predictions.append(self._predict(model, dict(row)))
+        return predictions
+
+
+@dataclass(frozen=True)
+class HookedModel:
+    """The `model` that a predict hook is given."""
+
+    _run: Run
+    _feeder: Feeder
+    _place: str
+    feeds: list[Feeds]  # what data.image, data.text and data.inputs make of the row
+
+    def __call__(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
+        """The outputs by name. Inputs that are not given come from `self.feeds`."""
+        given = self.feeds[0] | {**(feeds or {}), **named}
+        return dict(self._run(self._feeder.completed(given, f"{self._place}, in data.predict")))
+
+    def run(self, names: Sequence[str] | None, feeds: Mapping[str, Any]) -> list[Any]:
+        """As onnxruntime's sessions have it."""
+        outputs = self(feeds)
+        return [outputs[name] for name in names or outputs]
+
+
+def _recording(run: Run, fed: list[Feeds], feeds: Feeds) -> Mapping[str, Any]:
+    fed.append({name: value.copy() for name, value in feeds.items()})  # hooks may reuse buffers
+    return run(feeds)
+
+
+def _column(values: list[Any]) -> Array:
+    try:
+        return np.array(values)
+    except ValueError:  # their shapes differ
+        return np.fromiter(values, object)
+
+
+def _ahead(work: Iterable[Callable[[], _Sample]]) -> Iterator[_Sample]:
+    """Results in order, computed on other threads while the caller runs the model."""
+    with ThreadPoolExecutor(_DECODERS, "decode") as pool:
+        pending: deque[Future[_Sample]] = deque()
+        for call in work:
+            pending.append(pool.submit(call))
+            if len(pending) > 2 * _DECODERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

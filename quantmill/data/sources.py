@@ -1,0 +1,139 @@
+"""One set of samples, in whatever form, as a stream of rows."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from quantmill.config.data import DataConfig
+from quantmill.config.hook import Hook
+from quantmill.credentials import redact
+from quantmill.data.access import beside, is_file, is_folder, open_binary, suffix_of
+from quantmill.data.delimited import read_delimited
+from quantmill.data.folders import read_folder
+from quantmill.data.hooks import load_hook, running
+from quantmill.data.rows import Entry, Row, find_column, named_columns
+from quantmill.data.tables import read_json_lines, read_parquet, read_text_lines
+from quantmill.errors import BadInput
+
+_FILE_NAME = re.compile(r".{1,1000}\.[A-Za-z]\w{0,4}\s*")
+
+
+@dataclass(frozen=True)
+class Source:
+    origin: str | Hook
+    config: DataConfig
+    inputs: list[str] = field(default_factory=list)  # the model's, where they are known
+
+    @cached_property
+    def title(self) -> str:
+        return self.origin.call if isinstance(self.origin, Hook) else redact(self.origin)
+
+    @cached_property
+    def format(self) -> str:
+        """hook, folder, or the file's suffix."""
+        if isinstance(self.origin, Hook):
+            return "hook"
+        return "folder" if is_folder(self.origin) else suffix_of(self.origin)
+
+    def entries(self) -> Iterator[Entry]:
+        """The rows, with the paths in them made absolute."""
+        return map(self._located, self._read()) if self.file_columns else self._read()
+
+    def first(self) -> tuple[str, Row]:
+        """A typical row, and its place."""
+        place, load = self._located(self._first)
+        return place, load()
+
+    @cached_property
+    def _first(self) -> Entry:
+        for place, load in self._read():
+            return Entry(place, load().copy)
+        raise BadInput(f"{self.title} has no samples. Add some, or name another file.")
+
+    @cached_property
+    def file_columns(self) -> list[str]:
+        """The columns whose cells name other files."""
+        config = self.config
+        is_text = self.format in (".csv", ".tsv", ".jsonl", ".ndjson")
+        if not (config.image or config.predict or is_text):  # spare the imports that open the set
+            return []
+        row = self._first.load()
+        image = find_column(row, config.image.column if config.image else "image")
+        if self.format == "folder":
+            return [image] if image and isinstance(row[image], str) else []
+        words = [config.label, config.group]
+        words += [config.text.column, config.text.pair] if config.text else []
+        skipped = {find_column(row, name) for name in words if name}
+
+        def names_file(column: str, value: str) -> bool:
+            if (config.image and column == image) or suffix_of(value.strip()) == ".npy":
+                return True
+            could = config.predict and _FILE_NAME.fullmatch(value)
+            return bool(could) and is_file(beside(self._folder, value))
+
+        texts = {c: v for c, v in row.items() if isinstance(v, str) and c not in skipped}
+        return [column for column, value in texts.items() if names_file(column, value)]
+
+    @property
+    def _folder(self) -> str:
+        if isinstance(self.origin, Hook):
+            return str(self.origin.file.parent)
+        return posixpath.dirname(self.origin.partition("?")[0])
+
+    def _located(self, entry: Entry) -> Entry:
+        def load() -> Row:
+            row = entry.load()
+            for column in self.file_columns:
+                if isinstance(row.get(column), str) and row[column].strip():
+                    row[column] = beside(self._folder, row[column])
+            return row
+
+        return entry if self.format == "folder" else Entry(entry.place, load)
+
+    def _read(self) -> Iterator[Entry]:
+        origin, title, config = self.origin, self.title, self.config
+        if isinstance(origin, Hook):
+            return self._from_hook(origin)
+        match self.format:
+            case "folder":
+                return read_folder(origin, title, config, self.inputs)
+            case ".csv" | ".tsv":
+                return read_delimited(origin, title, named_columns(config))
+            case ".jsonl" | ".ndjson":
+                return read_json_lines(origin, title)
+            case ".parquet" | ".pq":
+                return read_parquet(origin, title)
+            case ".txt":
+                return read_text_lines(origin, title, config.text.column if config.text else "text")
+            case ".npy" | ".npz":
+                from quantmill.data.arrays import read_array_rows
+
+                return read_array_rows(origin, title, [*named_columns(config), *self.inputs])
+        open_binary(origin).close()  # a wrong path is likelier than a wrong format
+        raise BadInput(
+            f"{title} is not in a known format. Give a folder; a .csv, .tsv, .jsonl, .parquet, "
+            ".txt, .npy or .npz file; or a hook that reads it."
+        )
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        assert isinstance(self.origin, Hook)
+        return load_hook(self.origin)
+
+    def _from_hook(self, hook: Hook) -> Iterator[Entry]:
+        with running(hook):
+            rows = iter(self._function())
+        end, number = object(), 0
+        while True:
+            with running(hook):
+                row = next(rows, end)
+            if row is end:
+                return
+            number += 1
+            place = f"{self.title}, row {number}"
+            if not isinstance(row, Mapping):
+                raise BadInput(f"{place} is a {type(row).__name__}. Yield a dict for each sample.")
+            yield Entry(place, dict(row).copy)

@@ -1,0 +1,94 @@
+"""Which rows of a set belong to a part.
+
+Every row, or every group, draws a fixed pseudo-random rank; each part is a range of ranks.
+"""
+
+import heapq
+from array import array
+from collections.abc import Iterable, Sequence
+
+from xxhash import xxh3_64_intdigest
+
+from quantmill.config.data import DataConfig, Part
+from quantmill.data.rows import Entry, Row, cell
+from quantmill.errors import BadInput
+
+MIN_HELD_OUT = 32
+_MIN_KEPT = 8
+_MAX_KEPT = 512  # for calibration and search; further rows do more good in evaluation
+_KEPT_TO_SHARE = 256  # with fewer, search uses the calibration rows
+_SPLIT_SEED, _LIMIT_SEED = 0, 1
+_END = 1 << 64
+
+
+def is_split(config: DataConfig, part: Part) -> bool:
+    return config.source(part) == config.single_set and config.holdout != 0
+
+
+def group_of(row: Row, column: str, place: str) -> str:
+    value = cell(row, column, place)
+    if value is None or not (group := str(value).strip()):
+        raise BadInput(f"{place} has no {column}. Every row needs a group.")
+    return group
+
+
+def choose_rows(entries: Iterable[Entry], config: DataConfig, part: Part, title: str) -> bytearray:
+    """One flag for each row of the set."""
+    if is_split(config, part):
+        ranks = array("Q")
+        for index, (place, load) in enumerate(entries):
+            key = group_of(load(), config.group, place) if config.group else str(index)
+            ranks.append(xxh3_64_intdigest(key.encode(errors="replace"), _SPLIT_SEED))
+        low, high = _ranks_of(part, ranks, config, title)
+        chosen = bytearray(low <= rank < high for rank in ranks)
+    else:
+        chosen = bytearray(1 for _ in entries)
+
+    limit = getattr(config.limit, part)
+    if limit and limit < sum(chosen):  # not the first rows: a set is often sorted by class
+        candidates = (index for index, flag in enumerate(chosen) if flag)
+        drawn = heapq.nsmallest(limit, candidates, key=_draw)
+        chosen = bytearray(len(chosen))
+        for index in drawn:
+            chosen[index] = 1
+    return chosen
+
+
+def _draw(index: int) -> int:
+    return xxh3_64_intdigest(str(index).encode(), _LIMIT_SEED)
+
+
+def _ranks_of(part: Part, ranks: Sequence[int], config: DataConfig, title: str) -> tuple[int, int]:
+    count, needed = len(ranks), MIN_HELD_OUT + _MIN_KEPT
+    if config.holdout is not None:
+        kept = count - round(count * config.holdout)
+    elif count >= needed:
+        kept = min(count // 2, count - MIN_HELD_OUT, _MAX_KEPT)
+    elif part == "evaluation":
+        raise BadInput(
+            f"{title} has {count} samples. Checking a model needs at least {needed}: "
+            f"{MIN_HELD_OUT} held out and {_MIN_KEPT} to calibrate on. Add samples, "
+            "or skip the check with --no-check."
+        )
+    else:
+        kept = count // 2
+    held_from = _boundary(ranks, kept)
+    if held_from == _END and config.group:
+        raise BadInput(f"{title} cannot be split: it has too few groups of {config.group}.")
+    if part == "evaluation":
+        return held_from, _END
+    is_shared = kept >= _KEPT_TO_SHARE and config.search is None
+    search_from = _boundary(ranks, kept // 2) if is_shared else held_from
+    if part == "calibration" or search_from == held_from:
+        return 0, search_from
+    return search_from, held_from
+
+
+def _boundary(ranks: Sequence[int], count: int) -> int:
+    """The rank below which lie `count` rows, as far as whole groups allow, and at least one."""
+    lowest = heapq.nsmallest(count + 1, ranks)
+    if len(lowest) <= count:
+        return _END
+    if lowest[-1] > lowest[0]:
+        return lowest[-1]
+    return min((rank for rank in ranks if rank > lowest[0]), default=_END)

@@ -1,0 +1,105 @@
+"""Turn a cell into an array of the type and shape that a model's input wants."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quantmill.data.access import suffix_of
+from quantmill.data.arrays import load_arrays
+from quantmill.data.rows import UNNAMED
+from quantmill.errors import BadInput
+from quantmill.graph.records import TensorInfo
+
+Array = NDArray[Any]
+Feeds = dict[str, Array]
+_TRUTHS = {"true": 1, "false": 0}
+
+
+def parse_cell(text: str) -> Any:
+    """The number, truth value or JSON list that a table's cell spells; else a ValueError."""
+    word = text.strip().lower()
+    if word in _TRUTHS:
+        return _TRUTHS[word]
+    if word.startswith("["):
+        return json.loads(text)
+    if "_" in word:  # Python reads 1_0 as ten
+        raise ValueError(text)
+    return int(word) if word.lstrip("+-").isdigit() else float(text)
+
+
+def fixed_length(info: TensorInfo, axis: int) -> int | None:
+    length = info.shape[axis] if info.shape and axis < len(info.shape) else None
+    return length if isinstance(length, int) and length >= 0 else None
+
+
+def shape_text(info: TensorInfo) -> str:
+    return "[" + ", ".join("?" if size is None else str(size) for size in info.shape or ()) + "]"
+
+
+def takes_text(info: TensorInfo) -> bool:
+    return info.dtype in ("object", "str", "string")
+
+
+def typed(value: Any, info: TensorInfo, place: str) -> Array:
+    """The value in the input's type, unless that would change its meaning."""
+    if takes_text(info):
+        return np.asarray(value).astype(str).astype(object)
+    try:
+        array = np.asarray(_numbers(value))
+    except BadInput:
+        raise
+    except (ValueError, RecursionError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf" and array.dtype.name != info.dtype:
+        shown = repr(value[:40]) if isinstance(value, str) else f"a {type(value).__name__}"
+        raise BadInput(
+            f"{place}: input {info.name} needs numbers in a regular shape, not {shown}. "
+            "Fix the value; for text or images, set data.text or data.image."
+        )
+    if array.dtype.isnative and array.dtype.name == info.dtype:
+        return array
+    wanted = np.dtype(info.dtype)
+    if array.dtype == np.uint8 and wanted.kind == "f":
+        raise BadInput(
+            f"{place}: input {info.name} takes {wanted}, not uint8. Convert the values; "
+            "if they are pixels, data.image can scale them."
+        )
+    with np.errstate(all="ignore"):
+        cast = array.astype(wanted)
+    is_same = np.isfinite(cast) == np.isfinite(array) if wanted.kind == "f" else cast == array
+    if not is_same.all():
+        raise BadInput(
+            f"{place}: input {info.name} takes {wanted}, which cannot hold {array[~is_same][0]}."
+        )
+    return cast
+
+
+def _numbers(value: Any) -> Any:
+    if isinstance(value, tuple):  # the cells of several columns
+        return [_numbers(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    return load_arrays(value, value)[UNNAMED] if suffix_of(value) == ".npy" else parse_cell(value)
+
+
+def shaped(array: Array, info: TensorInfo, place: str, *, whole: bool) -> Array:
+    """A whole feed as it is, or one sample with a batch axis of length 1."""
+    if info.shape is None:
+        return array if whole else array[None]
+    wanted = [fixed_length(info, axis) for axis in range(0 if whole else 1, len(info.shape))]
+    given = array.shape
+    if len(given) != len(wanted) and None not in wanted:
+        sizes = [size or 0 for size in wanted]
+        is_flat = len(given) <= 1 and array.size == math.prod(sizes)
+        if is_flat or [n for n in given if n != 1] == [n for n in sizes if n != 1]:
+            array = array.reshape(sizes)
+    pairs = zip(wanted, array.shape, strict=False)
+    if array.ndim != len(wanted) or any(size not in (None, found) for size, found in pairs):
+        raise BadInput(
+            f"{place}: input {info.name} has the shape {shape_text(info)}, which a sample of shape "
+            f"{list(given)} does not fit. Check the order of the axes; samples lie along axis 0."
+        )
+    return array if whole else array[None]
