@@ -66,14 +66,14 @@ class Samples:
             is_needed = part == "evaluation" or config.single_set  # calibration can do without
             return need_column(row, name, title) if is_needed else find_column(row, name)
 
-        self._label, self._group = column(config.label), column(config.group)
+        self.label_column, self._group = column(config.label), column(config.group)
         if config.label is None and self._source.format == "folder" and self._source.file_columns:
-            self._label = find_column(row, FOLDER_LABEL)
-        self._class_ids = class_ids(config.classes) if self._label else {}
+            self.label_column = find_column(row, FOLDER_LABEL)
+        self._class_ids = class_ids(config.classes) if self.label_column else {}
 
         per_file = self._source.format in ("folder", "hook")
         self._feeder = Feeder(config, interface, row, place, per_file=per_file)
-        self._batched = batched_columns(self._feeder, interface, row, self._label)
+        self._batched = batched_columns(self._feeder, interface, row, self.label_column)
         if self._batched:
             row = next(unbatched([Entry(place, row.copy)], self._batched)).load()
             self._feeder = Feeder(config, interface, row, place, per_file=False)
@@ -85,7 +85,7 @@ class Samples:
 
     @property
     def labelled(self) -> bool:
-        return self._label is not None
+        return self.label_column is not None
 
     @property
     def paired(self) -> bool:
@@ -97,9 +97,9 @@ class Samples:
         count = 0
         for place, load in compress(self._entries(), self._chosen):
             row, count = load(), count + 1
-            if self._label:
-                value = cell(row, self._label, place)
-                row[self._label] = parse_label(value, self._class_ids, place)
+            if self.label_column:
+                value = cell(row, self.label_column, place)
+                row[self.label_column] = parse_label(value, self._class_ids, place)
             yield place, row
         if count != len(self):
             raise BadInput(f"{self.title} changed while it was read. It must give the same rows.")
@@ -143,8 +143,8 @@ class Samples:
     def _batch(self, samples: list[_Sample]) -> Batch:
         rows, places = [s.row for s in samples], [s.place for s in samples]
         labels = groups = None
-        if self._label:
-            labels = _column([row[self._label] for row in rows])
+        if self.label_column:
+            labels = _column([row[self.label_column] for row in rows])
         if self._group:
             groups = np.array([group_of(s.row, self._group, s.place) for s in samples])
         if self._predict:
