@@ -4,6 +4,10 @@ from pathlib import Path
 from typing import Literal
 
 from quantmill.config.base import Record
+from quantmill.store import Entry, value_digest
+
+MODEL_NAME = "model.onnx"
+DATA_SUFFIX = ".onnx_data"
 
 
 class TensorInfo(Record):
@@ -26,6 +30,22 @@ class ModelFile(Record):
     companions: tuple[str, ...] = ()  # external data files, relative to the model's folder
 
 
+def model_file(entry: Entry) -> ModelFile:
+    """The model that `write_model` put into a store entry."""
+    companions = tuple(name for name in entry.files if name.endswith(DATA_SUFFIX))
+    names = (MODEL_NAME, *companions)
+    return ModelFile(
+        path=entry.folder / MODEL_NAME,
+        digest=value_digest([entry.files[name] for name in names]),
+        size_bytes=sum((entry.folder / name).stat().st_size for name in names),
+        companions=companions,
+    )
+
+
+# unused: no output depends on it. boundary: an fp16 input or output, which has a float32 twin.
+Fate = Literal["kept", "changed", "removed", "unused", "boundary"]
+
+
 class OriginalTensor(Record):
     """A tensor of the user's file, and what loading made of it."""
 
@@ -33,15 +53,21 @@ class OriginalTensor(Record):
     dtype: str
     shape: tuple[int | str | None, ...] | None
     consumers: tuple[str, ...]  # node names
-    fate: Literal["kept", "changed", "removed"] = "kept"
+    fate: Fate = "kept"
     reason: str = ""
+    file_name: str = ""  # its name in the user's file, if loading had to choose another
 
 
 class OriginalNode(Record):
+    """A node of the user's file. It is `changed` by a fold, or `removed` with no effect."""
+
     name: str
     op_type: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    fate: Fate = "kept"
+    parent: str = ""  # the If, Loop, Scan or function call that it is part of
+    file_name: str = ""
 
 
 class Catalog(Record):
@@ -57,7 +83,9 @@ class LoadedModel(Record):
     interface: Interface
 
     def catalog(self) -> Catalog:
-        return Catalog.model_validate_json(self.prepared.path.with_name("catalog.json").read_bytes())
+        return Catalog.model_validate_json(
+            self.prepared.path.with_name("catalog.json").read_bytes()
+        )
 
 
 class NodeNote(Record):

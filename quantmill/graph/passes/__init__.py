@@ -1,0 +1,1 @@
+"""Passes that normalise a model in place, and leave what it computes unchanged."""
