@@ -47,6 +47,7 @@ def list_nodes(model: ir.Model) -> list[OriginalNode]:
             outputs=tuple(value.name or "" for value in node.outputs),
             parent=node.meta.get(CALL) or owners.get(node.graph) or "",  # type: ignore[arg-type]
             file_name=node.meta.get(FILE_NAME, ""),
+            nameless=node.meta.get(FILE_NAME) == "",
         )
         for node in nodes
     ]

@@ -68,6 +68,7 @@ class OriginalNode(Record):
     fate: Fate = "kept"
     parent: str = ""  # the If, Loop, Scan or function call that it is part of
     file_name: str = ""
+    nameless: bool = False  # in the user's file
 
 
 class Catalog(Record):

@@ -17,7 +17,7 @@ _VERSION_FIELDS = ("etag", "mtime", "lastmodified", "last_modified", "created", 
 def locate_model(store: Store, source: str) -> ModelFile:
     """The model as local files: in place, in the Hugging Face cache, or copied to the store."""
     if source.startswith(_HUB):
-        return _on_disk(store, source, lambda location: _from_hub(source, location))
+        return _on_disk(store, source, lambda location: from_hub(source, location))
     if "://" in source:
         return _from_url(store, source)
     path = Path(source).expanduser().absolute()
@@ -62,13 +62,14 @@ def _data_locations(store: Store, path: Path, digest: str, source: str) -> list[
     return list(store.fetch(store.key("data-locations", model=digest), build).value)
 
 
-def _from_hub(url: str, location: str) -> Path:
+def from_hub(url: str, location: str = "") -> Path:
+    """Download an hf:// file, or the one at `location` relative to its folder."""
     from huggingface_hub import errors, hf_hub_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     parts = url.removeprefix(_HUB).split("/")
     if len(parts) < 3 or not all(parts):
-        raise BadInput(f"{redact(url)} names no file. Write hf://owner/repo/path.onnx.")
+        raise BadInput(f"{redact(url)} names no file. Write hf://owner/repo/path.")
     owner, repository, *path = parts
     repository, _, revision = repository.partition("@")
     name = "/".join([*path[:-1], location or path[-1]]).replace("/./", "/").removeprefix("./")

@@ -13,7 +13,7 @@ Affine = tuple[NDArray[np.float64], NDArray[np.float64]]  # gain and shift, each
 
 
 def fold_affine(model: ir.Model, edits: Edits) -> None:
-    """BatchNormalization folds into Conv, ConvTranspose and Gemm; Mul and Add into the first two."""
+    """BatchNormalization folds into convolutions and Gemm; Mul and Add into convolutions."""
     for layer in all_nodes(model):
         if is_op(layer, "Conv", "ConvTranspose", "Gemm"):
             while _fold_next(layer, edits):

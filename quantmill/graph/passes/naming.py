@@ -14,7 +14,8 @@ def make_names_unique(model: ir.Model, names: Names) -> None:
     _rename_repeats(all_values(model), names)
     nodes = all_nodes(model)
     for node in nodes:
-        node.name = node.name or names.fresh(node.op_type)
+        if not node.name:
+            node.name, node.meta[FILE_NAME] = names.fresh(node.op_type), ""
     _rename_repeats(nodes, names)
 
 
