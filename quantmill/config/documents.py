@@ -13,6 +13,7 @@ from quantmill.config.base import as_list
 from quantmill.config.data import SOURCE_KEYS
 from quantmill.config.files import MAX_DEPTH, parse_yaml, read_document
 from quantmill.config.locations import Written, locate
+from quantmill.credentials import redact
 from quantmill.errors import BadInput
 
 MAX_EXTENDED_FILES = 16
@@ -102,8 +103,8 @@ def _spelt_out(value: Any, key: str) -> Any:
 def with_setting(document: dict[str, Any], assignment: str) -> dict[str, Any]:
     """Apply one KEY=VALUE. The key is dotted, and the value is YAML."""
     key, equals, text = assignment.partition("=")
-    if not equals or not key.strip():
-        raise BadInput(f"--set {assignment}: write KEY=VALUE, as in budget.max_drop=0.02.")
+    if not equals or not key.strip() or key.count(".") > MAX_DEPTH:
+        raise BadInput(f"--set {redact(key)}: write KEY=VALUE, as in budget.max_drop=0.02.")
     value = plain(parse_yaml(text, f"--set {key}"))
 
     def assign(node: Any, steps: list[str], parent: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from quantmill.credentials import redact
 from quantmill.errors import did_you_mean
 
 _MAPPING_EXPECTED = ("model_type", "dict_type", "model_attributes_type")
@@ -68,5 +69,5 @@ def _fields(annotation: Any) -> dict[str, Any]:
 
 
 def _brief(value: object) -> str:
-    text = "empty" if value is None else repr(value)
+    text = "empty" if value is None else redact(repr(value))
     return text if len(text) <= 60 else f"{text[:57]}..."

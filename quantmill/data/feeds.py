@@ -1,7 +1,8 @@
 """Decide where each of a model's inputs comes from, and make feeds of rows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from quantmill.data.tensors import Array, Feeds, fixed_length, shaped, typed
 from quantmill.errors import BadInput, did_you_mean
 from quantmill.graph.records import Interface, TensorInfo
 
-_TOKEN_FIELDS = {
+if TYPE_CHECKING:
+    from quantmill.data.images import ImageReader
+    from quantmill.data.text import TextReader
+
+TOKEN_FIELDS = {
     "input_ids": ("input_ids", "ids", "tokens", "token_ids", "input_word_ids"),
     "attention_mask": ("attention_mask", "input_mask", "mask"),
     "token_type_ids": ("token_type_ids", "segment_ids", "input_type_ids", "type_ids"),
@@ -25,7 +30,7 @@ class Feeder:
     ) -> None:
         """`row` is a typical one. With `per_file`, an array is a whole feed unless it is seen not
         to be."""
-        self.config = config
+        self.config, self.interface = config, interface
         self.infos = {info.name: info for info in interface.inputs}
         self.columns: dict[str, str | tuple[str, ...]] = {}
         self.tokens: dict[str, str] = {}  # input -> field of the encoding
@@ -51,15 +56,21 @@ class Feeder:
             (fixed_length(self.infos[name], 1) or 0 for name in self.tokens), default=0
         )
 
-        self.read_image = self.read_text = None
-        if config.image and self.pictures:
-            from quantmill.data.images import ImageReader
+    @cached_property
+    def read_image(self) -> "ImageReader | None":
+        if not (self.config.image and self.pictures):
+            return None
+        from quantmill.data.images import ImageReader
 
-            self.read_image = ImageReader(config.image, self.infos[self.pictures[0]])
-        if config.text and self.tokens:
-            from quantmill.data.text import TextReader
+        return ImageReader(self.config.image, self.infos[self.pictures[0]])
 
-            self.read_text = TextReader(config.text, interface, self.token_length or None)
+    @cached_property
+    def read_text(self) -> "TextReader | None":
+        if not (self.config.text and self.tokens):
+            return None
+        from quantmill.data.text import TextReader
+
+        return TextReader(self.config.text, self.interface, self.token_length or None)
 
     def _bind_inputs(self, row: Row, title: str) -> None:
         config = self.config
@@ -110,7 +121,7 @@ class Feeder:
 
     def _token_field(self, source: str, info: TensorInfo) -> str | None:
         assert self.config.text
-        for field, names in _TOKEN_FIELDS.items():
+        for field, names in TOKEN_FIELDS.items():
             if source.lower().removesuffix(":0") in names:
                 return field
         is_lone = len(self.infos) == 1 and "int" in info.dtype
@@ -131,7 +142,9 @@ class Feeder:
             return UNNAMED
         taken = {find_column(row, name) for name in (self.config.label, self.config.group) if name}
         spare = tuple(column for column in row if column not in taken)
-        are_scalars = all(np.isscalar(row[column]) for column in spare)
+        are_scalars = all(
+            isinstance(row[column], str | int | float | np.generic) for column in spare
+        )
         is_vector = len(info.shape or ()) == 2 and fixed_length(info, 1) == len(spare)
         return spare if are_scalars and is_vector else ()
 
@@ -139,7 +152,9 @@ class Feeder:
         source = self.columns[name]
         if isinstance(source, str):
             return typed(cell(row, source, place), self.infos[name], place)
-        return typed(tuple(cell(row, column, place) for column in source), self.infos[name], place)
+        info = self.infos[name]
+        cells = [typed(cell(row, column, place), info, f"{place}, {column}") for column in source]
+        return np.concatenate(cells, axis=None)
 
     def prepare(self, row: Row, place: str) -> list[Feeds]:
         """A row's own feeds: one, or two for a pair of texts."""

@@ -9,7 +9,7 @@ from quantmill.config.hook import Hook
 from quantmill.data.access import content_digest, digest_of_file, files_under, settings_file
 from quantmill.data.hooks import hook_digest
 from quantmill.data.sources import Source
-from quantmill.data.splits import choose_rows, is_split
+from quantmill.data.splits import choose_rows, is_split, separate_parts
 from quantmill.errors import BadInput
 from quantmill.store.hashing import value_digest
 
@@ -17,13 +17,15 @@ __all__ = ["fingerprint", "hook_digest"]
 
 
 def fingerprint(config: DataConfig | None, part: Part) -> str:
-    """Content counts; where the files lie, and what other parts hold, does not."""
+    """Content counts; where the files lie does not."""
     if config is None:
         return ""
     settings = config.model_dump(mode="json", exclude={*SOURCE_KEYS, "holdout"})
     settings["limit"] = getattr(config.limit, part)
     if is_split(config, part):
         settings["split"] = [part, config.holdout, config.search is None]
+    if part == "evaluation":  # it leaves out the rows that these hold
+        settings["seen"] = [fingerprint(config, other) for other in separate_parts(config)]
     if config.predict:
         settings["predict"] = hook_digest(config.predict)
     if isinstance(config.classes, str):

@@ -1,6 +1,5 @@
 """Folders of images, of arrays, and of ONNX test data."""
 
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -57,7 +56,7 @@ def _images(folder: str, title: str, names: list[str], config: DataConfig) -> It
     by_name = config.classes is not None or all(map(str.isdigit, classes))
     labels = {name: name if by_name else index for index, name in enumerate(classes)}
     for name in names:
-        row: Row = {column: f"{folder}/{name}", "folder": posixpath.dirname(name)}
+        row: Row = {column: f"{folder}/{name}"}
         if labelled and "/" not in name:
             raise BadInput(
                 f"{title}/{name} is in no class's folder. Move it, or set data.label to false."

@@ -16,9 +16,10 @@ from quantmill.data.feeds import Feeder
 from quantmill.data.folders import FOLDER_LABEL
 from quantmill.data.hooks import load_hook
 from quantmill.data.labels import class_ids, parse_label
+from quantmill.data.overlap import identity
 from quantmill.data.rows import Entry, Row, cell, find_column, need_column
 from quantmill.data.sources import Source
-from quantmill.data.splits import choose_rows, group_of
+from quantmill.data.splits import MIN_HELD_OUT, choose_rows, group_of, separate_parts
 from quantmill.data.tensors import Array, Feeds
 from quantmill.data.unbatching import batched_columns, unbatched
 from quantmill.errors import BadInput
@@ -51,7 +52,10 @@ class _Sample(NamedTuple):
 def open_samples(config: DataConfig | None, interface: Interface, part: Part) -> "Samples | None":
     if config is None or (part == "evaluation" and config.single_set and config.holdout == 0):
         return None
-    return Samples(config, interface, part)
+    samples = Samples(config, interface, part)
+    if part == "evaluation" and (others := separate_parts(config)):
+        samples.leave_out(Samples(config, interface, other) for other in others)
+    return samples
 
 
 class Samples:
@@ -79,6 +83,24 @@ class Samples:
             self._feeder = Feeder(config, interface, row, place, per_file=False)
         self._predict = load_hook(config.predict) if config.predict else None
         self._chosen = choose_rows(self._entries(), config, part, title)
+
+    def leave_out(self, others: Iterable["Samples"]) -> None:
+        """Drop the rows that others hold too: calibration sets are often cut from evaluation's."""
+        seen = {known for other in others for _, known in other._identities()}
+        before = len(self)
+        for index, known in self._identities():
+            self._chosen[index] = known not in seen
+        if len(self) < min(before, MIN_HELD_OUT):
+            raise BadInput(
+                f"{self.title} shares {before - len(self)} of its {before} samples with "
+                f"calibration or search, which leaves fewer than {MIN_HELD_OUT} unseen. "
+                "Use other samples, or give one set as data.path, which is then split."
+            )
+
+    def _identities(self) -> Iterator[tuple[int, int]]:
+        ignored = {self.label_column, self._group}
+        for index, entry in compress(enumerate(self._entries()), self._chosen):
+            yield index, identity(entry.load(), ignored, self._source.file_columns)
 
     def __len__(self) -> int:
         return sum(self._chosen)

@@ -25,6 +25,13 @@ def is_split(config: DataConfig, part: Part) -> bool:
     return config.source(part) == config.single_set and config.holdout != 0
 
 
+def separate_parts(config: DataConfig) -> list[Part]:
+    """The parts that have sets of their own, which may overlap with evaluation's."""
+    parts: list[Part] = [] if config.single_set else ["calibration"]
+    has_own_rows = config.search or (parts and config.limit.search != config.limit.calibration)
+    return [*parts, "search"] if has_own_rows else parts
+
+
 def group_of(row: Row, column: str, place: str) -> str:
     value = cell(row, column, place)
     if value is None or not (group := str(value).strip()):

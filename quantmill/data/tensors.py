@@ -2,6 +2,7 @@
 
 import json
 import math
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def typed(value: Any, info: TensorInfo, place: str) -> Array:
     except (ValueError, RecursionError):
         array = np.asarray(None)
     if array.dtype.kind not in "biuf" and array.dtype.name != info.dtype:
-        shown = repr(value[:40]) if isinstance(value, str) else f"a {type(value).__name__}"
+        shown = reprlib.repr(str(value) if isinstance(value, str) else value)
         raise BadInput(
             f"{place}: input {info.name} needs numbers in a regular shape, not {shown}. "
             "Fix the value; for text or images, set data.text or data.image."
@@ -78,8 +79,6 @@ def typed(value: Any, info: TensorInfo, place: str) -> Array:
 
 
 def _numbers(value: Any) -> Any:
-    if isinstance(value, tuple):  # the cells of several columns
-        return [_numbers(item) for item in value]
     if not isinstance(value, str):
         return value
     return load_arrays(value, value)[UNNAMED] if suffix_of(value) == ".npy" else parse_cell(value)
