@@ -36,5 +36,6 @@ class Budget(MetricLimits, DriftLimits):
     )
     max_size_mb: FiniteFloat | None = Field(None, gt=0)
     gate_on: Literal["estimate", "bound"] = Field(
-        "estimate", description="bound: judge drops and speed-ups by the worse end of their interval"
+        "estimate",
+        description="bound: judge drops and speed-ups by the worse end of their interval",
     )

@@ -1,21 +1,15 @@
 """How latency is measured."""
 
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from quantmill.config.base import Settings
+from quantmill.config.base import Settings, as_list
 
 MAX_SETUPS = 64
 
 T = TypeVar("T")
-
-
-def _as_list(given: Any) -> Any:
-    return given if isinstance(given, list | tuple) else [given]
-
-
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list), Field(min_length=1)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list), Field(min_length=1)]
 Shapes = dict[str, PositiveInt | tuple[PositiveInt, ...]]
 
 

@@ -25,7 +25,9 @@ class OutputConfig(Settings):
 
 class BuiltinMetric(Settings):
     name: str = Field(description=f"{', '.join(METRICS)}; top-k for any k, as top3")
-    output: str | None = Field(None, description="The output to read; the first that suits if absent")
+    output: str | None = Field(
+        None, description="The output to read; the first that suits if absent"
+    )
 
     @model_validator(mode="before")
     @classmethod

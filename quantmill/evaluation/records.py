@@ -11,14 +11,31 @@ class OutputReading(Record):
     kind: Kind
     axis: int = -1  # of the classes, features or columns
     token_axis: int | None = None  # the axis that the padding mask applies to
-    probabilities: bool = False  # logits that have been through a softmax already
+    probabilities: bool = False  # it has been through a softmax or a sigmoid already
     doubtful: bool = False  # values that might be logits, and so are judged as both
+
+
+class MetricReading(Record):
+    name: str
+    output: OutputReading
+    classes: int = 0  # how many there are, if labels number them
+
+
+class Survey(Record):
+    """What a few rows through the float model show about a job."""
+
+    outputs: tuple[OutputReading, ...]
+    metrics: tuple[MetricReading, ...]  # the built-in ones, stated or inferred
+    batch_size: int
+    output_bytes: int  # of one row
 
 
 class Checked(Record):
     """A job that can run."""
 
     samples: int = 0  # held out for the gate
+    metrics: tuple[str, ...] = ()
+    outputs: tuple[OutputReading, ...] = ()
 
 
 class Drift(Record):
@@ -30,8 +47,8 @@ class Drift(Record):
     kl: float | None = None
     agreement: float | None = None  # of the top class, or of labels
     cosine_distance: float | None = None
-    non_finite: int = 0  # rows that hold NaN or infinity where float's do not
-    reshaped: int = 0  # rows whose shape is not float's
+    non_finite: bool = False  # it holds NaN or infinity where float's does not
+    reshaped: float = 0  # the share of runs in which its shape is not float's
 
 
 class Interval(Record):
@@ -85,6 +102,7 @@ class Setup(Record):
     shapes: dict[str, tuple[int, ...]]
     baseline: Latency
     models: dict[str, Latency]
+    errors: dict[str, str]  # of the models that could not be timed
 
 
 class Timings(Record):
@@ -92,7 +110,6 @@ class Timings(Record):
     host: str
     cpu: str
     measured_at: str
-    errors: dict[str, str] = {}  # noqa: RUF012  # models that could not be timed
 
 
 class NodeTime(Record):

@@ -1,0 +1,259 @@
+"""Stream a model beside the float one, and keep only scores."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quantmill.config.data import Part
+from quantmill.config.job import Job
+from quantmill.config.metrics import MetricHook
+from quantmill.data.rows import Row
+from quantmill.data.samples import Batch
+from quantmill.data.tensors import Feeds
+from quantmill.errors import BadInput
+from quantmill.evaluation.drift import Tally, tally
+from quantmill.evaluation.keys import comparison_parts
+from quantmill.evaluation.metrics import Answers, metric_named
+from quantmill.evaluation.noise import has_noise
+from quantmill.evaluation.outputs import Pass, kept_tokens
+from quantmill.evaluation.records import Evaluation, MetricResult, Survey
+from quantmill.evaluation.running import Runnable, Source, as_pass, in_streams, kernel_config
+from quantmill.evaluation.scoring import Sheet, builtin_result, hook_results
+from quantmill.evaluation.survey import (
+    PREDICTION,
+    copied,
+    drawn_samples,
+    drive,
+    is_batchable,
+    prediction_pass,
+    take_survey,
+)
+from quantmill.graph.records import LoadedModel
+from quantmill.progress import track
+from quantmill.store import Store
+
+_MAX_STORED_BYTES = 1 << 30
+_OUTPUTS = "outputs.npy"  # one array after another
+
+
+@dataclass
+class _Marks:
+    """What is kept of some rows."""
+
+    count: int = 0
+    expected: Sheet = field(default_factory=Sheet)
+    actual: Sheet = field(default_factory=Sheet)
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    unscored: set[str] = field(default_factory=set)  # metrics that the model's outputs defeated
+    rows: list[Row] = field(default_factory=list)  # only for metric hooks
+    groups: list[str] = field(default_factory=list)
+
+    def add(self, other: "_Marks") -> None:
+        self.expected.add(other.expected, self.count)
+        self.actual.add(other.actual, self.count)
+        for name, found in other.tallies.items():
+            self.tallies.setdefault(name, Tally()).add(found)
+        self.count += other.count
+        self.unscored |= other.unscored
+        self.rows += other.rows
+        self.groups += other.groups
+
+
+class Reference:
+    """The float model on one part of a job's data. Keep it, to compare many models with it."""
+
+    def __init__(
+        self, store: Store, job: Job, model: LoadedModel, part: Part, limit: int | None = None
+    ) -> None:
+        self._store, self._job, self._model = store, job, model
+        self.samples = drawn_samples(job.data, model.interface, part, limit)
+        self._is_hooked = bool(job.data and job.data.predict)
+        self._is_noisy = has_noise(model.original.path)
+        self._key_parts = comparison_parts(job, model, part) | {"limit": limit}
+        self._stored: dict[int, Path] = {}  # by batch size
+
+        def build(_: Path) -> Any:
+            return take_survey(job, model.interface, self._float).model_dump()
+
+        key = store.key("survey", **comparison_parts(job, model, "evaluation"))
+        self.survey = Survey.model_validate(store.fetch(key, build).value)
+        # The part that search chooses on may lack the labels that evaluation has.
+        lacks_labels = bool(job.data and job.data.label) and not self.samples.labelled
+        self._hooks = [m for m in job.metric if isinstance(m, MetricHook) and not lacks_labels]
+        self.metrics = [
+            m for m in self.survey.metrics if self.samples.labelled or m.name == "perplexity"
+        ]
+
+    @cached_property
+    def _float(self) -> Runnable:
+        return self._open(self._model.original.path, is_float=True)
+
+    def _open(self, source: Source, **options: Any) -> Runnable:
+        return Runnable(source, streamed=not self._is_hooked, fixed_noise=self._is_noisy, **options)
+
+    def compare(self, source: Source, description: str = "Evaluating") -> Evaluation:
+        config = kernel_config(self._job.target)
+        model = self._open(source, config=config)
+        if missing := [o.name for o in self.survey.outputs if o.name not in model.output_names]:
+            raise BadInput(f"It lacks the float model's output {', '.join(missing)}.")
+        size = self.survey.batch_size
+        if size > 1 and not is_batchable(model, self.samples):  # run-time scales span the batch
+            size = 1
+        marks = self._mark_all(model, size, description)
+        return Evaluation(
+            samples=marks.count,
+            drifts=tuple(marks.tallies.get(o.name, Tally()).drift(o) for o in self.survey.outputs),
+            metrics=tuple(self._results(marks)),
+            exact_kernels=bool(config),
+            shared_noise=self._is_noisy,
+        )
+
+    def chance_level_metrics(self) -> dict[str, float]:
+        """Run the float model alone. Returns the metrics on which it is no better than chance."""
+        marks = self._mark_all(None, self.survey.batch_size, "Checking the float model")
+        tables = {m.name: marks.expected.table(m.name) for m in self.metrics}
+        with np.errstate(all="ignore"):
+            return {
+                name: metric_named(name).value(table) if len(table) else np.nan
+                for name, table in tables.items()
+                if not len(table) or not metric_named(name).beats_chance(table)
+            }
+
+    def _mark_all(self, model: Runnable | None, size: int, description: str) -> _Marks:
+        each: Iterable[_Marks]
+        if self._is_hooked:  # a user's code need not be safe in threads
+            each = map(partial(self._mark_hooked, model), self.samples.batches(1))
+        else:
+            each = in_streams(lambda item: self._mark(model, *item), self._with_float(size))
+        marks = _Marks()
+        for found in track(each, description, -(-len(self.samples) // size)):
+            marks.add(found)
+        return marks
+
+    def _with_float(self, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
+        """Each batch, and a way to float's outputs for it. They are stored if they are small."""
+        if self.survey.output_bytes * len(self.samples) > _MAX_STORED_BYTES:
+            return ((b, partial(self._float.passes, b)) for b in self.samples.batches(size))
+        if size not in self._stored or not self._stored[size].exists():
+            key = self._store.key("reference", size=size, **self._key_parts)
+            self._stored[size] = self._store.fetch(key, partial(self._save, size)).folder / _OUTPUTS
+            self.__dict__.pop("_float", None)  # its memory is better spent on the other model
+        return self._replay(size)
+
+    def _save(self, size: int, folder: Path) -> None:
+        every = in_streams(self._float.passes, self.samples.batches(size))
+        with (folder / _OUTPUTS).open("wb") as file:
+            for passes in track(every, "Running the float model", -(-len(self.samples) // size)):
+                for run in passes:
+                    for output in self.survey.outputs:
+                        np.save(file, run.outputs[output.name], allow_pickle=False)
+
+    def _replay(self, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
+        with self._stored[size].open("rb") as file:
+            for batch in self.samples.batches(size):
+                passes = [
+                    as_pass(batch, feeds, {o.name: np.load(file) for o in self.survey.outputs})
+                    for feeds in batch.feeds
+                ]
+                yield batch, passes.copy
+
+    def _mark(
+        self, model: Runnable | None, batch: Batch, run_float: Callable[[], list[Pass]]
+    ) -> _Marks:
+        expected = run_float()
+        actual = model.passes(batch) if model else None
+        marks = self._compared(batch, expected, actual)
+        self._score(marks, batch, expected, actual)
+        if self._hooks and actual:
+            marks.expected.predictions = _by_row(batch, expected)
+            marks.actual.predictions = _by_row(batch, actual)
+        return marks
+
+    def _mark_hooked(self, model: Runnable | None, batch: Batch) -> _Marks:
+        """Drift is measured on the feeds that the hook made for float; metrics, on its own."""
+        assert batch.predict
+        predicted, runs = drive(self._float, batch)
+        replies = [(feeds, model(feeds)) for feeds, _ in runs] if model else []
+        expected, actual = ([Pass.of(*run) for run in each] for each in (runs, replies))
+        marks = self._compared(batch, expected, actual if model else None)
+
+        def run(feeds: Feeds) -> dict[str, Any]:
+            assert model
+            fed, outputs = replies.pop(0) if replies else ({}, {})
+            is_same = bool(fed) and all(np.array_equal(fed[n], feeds.get(n, ())) for n in fed)
+            return copied(outputs) if is_same else model(feeds)
+
+        own = batch.predict(run) if model and (self._hooks or self.metrics) else []
+        if self._hooks:
+            marks.expected.predictions, marks.actual.predictions = predicted, own
+        if self.metrics:
+            read = partial(prediction_pass, place=batch.places[0])
+            self._score(marks, batch, [read(predicted)], [read(own)] if own else None)
+        return marks
+
+    def _compared(self, batch: Batch, expected: list[Pass], actual: list[Pass] | None) -> _Marks:
+        marks = _Marks(batch.size, rows=batch.rows if self._hooks else [])
+        marks.groups = [] if batch.groups is None else batch.groups.tolist()
+        for output in self.survey.outputs:
+            found = marks.tallies[output.name] = Tally()
+            for index, run in enumerate(expected):
+                array = run.outputs[output.name]
+                if array.dtype.kind == "f" and np.isnan(array.max(initial=0)):
+                    _refuse_nan(batch, output.name, np.isnan(array), kept_tokens(output, run))
+                if actual:
+                    found.add(tally(output, run, actual[index]))
+        return marks
+
+    @np.errstate(all="ignore")
+    def _score(
+        self, marks: _Marks, batch: Batch, expected: list[Pass], actual: list[Pass] | None
+    ) -> None:
+        for metric in self.metrics:
+            score, output = metric_named(metric.name).score, metric.output
+            answers = partial(Answers, output, labels=batch.labels, places=batch.places)
+            marks.expected.scores[metric.name] = [score(answers(expected))]
+            try:
+                marks.actual.scores[metric.name] = [score(answers(actual))] if actual else []
+            except BadInput:  # the same labels suited float
+                marks.unscored.add(metric.name)
+
+    def _results(self, marks: _Marks) -> Iterator[MetricResult]:
+        groups = np.unique(marks.groups or np.arange(marks.count), return_inverse=True)[1]
+        every = tuple(output.name for output in self.survey.outputs)
+        for metric in self.metrics:
+            name = metric.name
+            read = every if metric.output.name == PREDICTION else (metric.output.name,)
+            actual = None if name in marks.unscored else marks.actual.table(name)
+            yield builtin_result(name, read, marks.expected.table(name), actual, groups)
+        predictions = marks.expected.predictions, marks.actual.predictions
+        for hook in self._hooks:
+            read = (hook.output,) if hook.output else every
+            yield from hook_results(hook, read, *predictions, marks.rows, groups)
+
+
+def _by_row(batch: Batch, passes: list[Pass]) -> list[Any]:
+    """For a metric hook: a row's output, or its outputs by name; two such for a pair of texts."""
+
+    def of(run: Pass, row: int) -> Any:
+        own = {
+            name: array[row] if len(array) == batch.size and not batch.whole else array
+            for name, array in run.outputs.items()
+        }
+        return own if len(own) > 1 else own.popitem()[1]
+
+    sides = [[of(run, row) for row in range(batch.size)] for run in passes]
+    return sides[0] if len(sides) == 1 else list(zip(*sides, strict=True))
+
+
+def _refuse_nan(batch: Batch, output: str, is_nan: Any, kept: Any) -> None:
+    found = np.argwhere(is_nan if kept is None else is_nan & kept)
+    if len(found):
+        place = batch.places[found[0, 0] if len(is_nan) == batch.size else 0]
+        raise BadInput(
+            f"{place}: the float model's output {output} holds NaN. "
+            "Check the row's values and the preprocessing, or remove the row."
+        )
