@@ -15,6 +15,7 @@ MAX_COSINE_DISTANCE = 0.005
 MIN_SQNR_DB = 20.0
 MIN_CACHE_SQNR_DB = 10.0  # attention has read the same tensors, so the logits show their harm
 MIN_LABEL_AGREEMENT = 0.98
+ENDS = ("low", "high")
 _ROUNDING = 1e-9  # a drop of 1 in 100 is within a limit of 0.01
 _SAME_COST = 1.02  # sizes or latencies this close are a tie
 
@@ -72,10 +73,8 @@ def judge(
     checks: list[Check] = []
     spoken_for: set[str] = set()
     for result in evaluation.metrics:
-        limits = _stated_limits(budget, result.name)
-        spoken_for.update(result.outputs if limits else ())
-        limits = limits or MetricLimits(max_drop=DEFAULT_MAX_DROP)
-        checks += _metric_checks(result, limits, budget.gate_on == "bound")
+        spoken_for.update(result.outputs if _stated_limits(budget, result.name) else ())
+        checks += metric_checks(result, budget, "high" if budget.gate_on == "bound" else "estimate")
     if measured := [result.name for result in evaluation.metrics]:
         checks += [
             Check("metric", math.inf, f"no metric is named {name}.{did_you_mean(name, measured)}")
@@ -119,12 +118,14 @@ def _stated_limits(budget: Budget, metric: str) -> MetricLimits | None:
     return MetricLimits(**stated) if stated else None
 
 
-def _metric_checks(result: MetricResult, limits: MetricLimits, on_bound: bool) -> Iterator[Check]:
-    name, may = result.name, "may be " if on_bound else ""
+def metric_checks(result: MetricResult, budget: Budget, end: str) -> Iterator[Check]:
+    """`end` names the point of the loss's interval that is judged."""
+    name, may = result.name, "" if end == "estimate" else "may be "
+    limits = _stated_limits(budget, name) or MetricLimits(max_drop=DEFAULT_MAX_DROP)
     if not math.isfinite(result.value) or not math.isfinite(result.baseline):
         yield Check("metric", math.inf, f"{name} is undefined")
         return
-    loss, drop = (i.high if on_bound else i.estimate for i in (result.loss, result.drop))
+    loss, drop = getattr(result.loss, end), getattr(result.drop, end)
     if (limit := limits.max_drop) is not None:
         text = f"{name} {may}worse by {drop:.2%} (limit {100 * limit:g}%)"
         yield Check("metric", _ratio(drop, limit), text)
@@ -136,7 +137,7 @@ def _metric_checks(result: MetricResult, limits: MetricLimits, on_bound: bool) -
     for limit, sign, words in ((limits.min, -1, "at least"), (limits.max, 1, "at most")):
         if limit is None:
             continue
-        value = result.baseline + worse * loss if on_bound and sign == worse else result.value
+        value = result.baseline + worse * loss if may and sign == worse else result.value
         room, excess = sign * (limit - result.baseline), sign * (value - limit)
         used = 1 + excess / (room if room > 0 else abs(limit) or 1)
         yield Check("metric", max(used, 0), f"{name} {may}{value:.4g} ({words} {limit:g})")

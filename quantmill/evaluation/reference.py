@@ -1,8 +1,9 @@
 """Stream a model beside the float one, and keep only scores."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,11 @@ from quantmill.evaluation.scoring import Sheet, builtin_result, hook_results
 from quantmill.evaluation.survey import (
     PREDICTION,
     copied,
-    drawn_samples,
+    drawn,
     drive,
     is_batchable,
     prediction_pass,
+    required_samples,
     take_survey,
 )
 from quantmill.graph.records import LoadedModel
@@ -70,16 +72,23 @@ class Reference:
         self, store: Store, job: Job, model: LoadedModel, part: Part, limit: int | None = None
     ) -> None:
         self._store, self._job, self._model = store, job, model
-        self.samples = drawn_samples(job.data, model.interface, part, limit)
+        self.samples = required_samples(job.data, model.interface, part)
         self._is_hooked = bool(job.data and job.data.predict)
         self._is_noisy = has_noise(model.original.path)
-        self._key_parts = comparison_parts(job, model, part) | {"limit": limit}
-        self._stored: dict[int, Path] = {}  # by batch size
+        self._key_parts = comparison_parts(job, model, part)
+        self._stored: dict[tuple[int, int], Path] = {}  # by the number of rows and batch size
+        self._floats: list[Runnable] = []  # at most one, which copies share
+        is_held_out = part == "evaluation"
 
         def build(_: Path) -> Any:
-            return take_survey(job, model.interface, self._float).model_dump()
+            held_out = self.samples
+            if not is_held_out:
+                held_out = required_samples(job.data, model.interface, "evaluation")
+            return take_survey(job, model.interface, self._float, held_out).model_dump()
 
-        key = store.key("survey", **comparison_parts(job, model, "evaluation"))
+        # Outputs are read in one way for every part: that which the gate will use.
+        parts = self._key_parts if is_held_out else comparison_parts(job, model, "evaluation")
+        key = store.key("survey", **parts)
         self.survey = Survey.model_validate(store.fetch(key, build).value)
         # The part that search chooses on may lack the labels that evaluation has.
         lacks_labels = bool(job.data and job.data.label) and not self.samples.labelled
@@ -87,10 +96,18 @@ class Reference:
         self.metrics = [
             m for m in self.survey.metrics if self.samples.labelled or m.name == "perplexity"
         ]
+        self.samples = drawn(self.samples, limit)
 
-    @cached_property
+    def limited(self, limit: int) -> "Reference":
+        few = copy.copy(self)
+        few.samples = drawn(self.samples, limit)
+        return few
+
+    @property
     def _float(self) -> Runnable:
-        return self._open(self._model.original.path, is_float=True)
+        if not self._floats:
+            self._floats.append(self._open(self._model.original.path, is_float=True))
+        return self._floats[0]
 
     def _open(self, source: Source, **options: Any) -> Runnable:
         return Runnable(source, streamed=not self._is_hooked, fixed_noise=self._is_noisy, **options)
@@ -138,11 +155,12 @@ class Reference:
         """Each batch, and a way to float's outputs for it. They are stored if they are small."""
         if self.survey.output_bytes * len(self.samples) > _MAX_STORED_BYTES:
             return ((b, partial(self._float.passes, b)) for b in self.samples.batches(size))
-        if size not in self._stored or not self._stored[size].exists():
-            key = self._store.key("reference", size=size, **self._key_parts)
-            self._stored[size] = self._store.fetch(key, partial(self._save, size)).folder / _OUTPUTS
-            self.__dict__.pop("_float", None)  # its memory is better spent on the other model
-        return self._replay(size)
+        extent = len(self.samples), size
+        if extent not in self._stored or not self._stored[extent].exists():
+            key = self._store.key("reference", extent=extent, **self._key_parts)
+            entry = self._store.fetch(key, partial(self._save, size))
+            self._stored[extent] = entry.folder / _OUTPUTS
+        return self._replay(self._stored[extent], size)
 
     def _save(self, size: int, folder: Path) -> None:
         every = in_streams(self._float.passes, self.samples.batches(size))
@@ -152,8 +170,8 @@ class Reference:
                     for output in self.survey.outputs:
                         np.save(file, run.outputs[output.name], allow_pickle=False)
 
-    def _replay(self, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
-        with self._stored[size].open("rb") as file:
+    def _replay(self, stored: Path, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
+        with stored.open("rb") as file:
             for batch in self.samples.batches(size):
                 passes = [
                     as_pass(batch, feeds, {o.name: np.load(file) for o in self.survey.outputs})

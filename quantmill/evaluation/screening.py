@@ -1,5 +1,6 @@
 """Find what is wrong with a job's data, labels and budget before any costly work."""
 
+from collections import deque
 from itertools import islice
 
 import numpy as np
@@ -13,8 +14,8 @@ from quantmill.errors import BadInput, did_you_mean
 from quantmill.evaluation.metrics import Answers, check_classes
 from quantmill.evaluation.records import Checked, MetricReading
 from quantmill.evaluation.reference import Reference
-from quantmill.evaluation.survey import drawn_samples
 from quantmill.graph.records import LoadedModel
+from quantmill.progress import track
 from quantmill.store import Store
 
 _SCREENED_ROWS = 16
@@ -34,7 +35,8 @@ def screen(store: Store, job: Job, model: LoadedModel) -> Checked:
         raise BadInput.listing(f"The job {job.name}", problems)
     for hook in hooks:
         load_hook(hook)
-    samples = drawn_samples(job.data, model.interface, "evaluation")
+    reference = Reference(store, job, model, "evaluation")
+    samples = reference.samples
     if len(samples) < MIN_HELD_OUT:
         raise BadInput(
             f"{samples.title} gives {len(samples)} held-out samples, and the gate needs at least "
@@ -42,15 +44,16 @@ def screen(store: Store, job: Job, model: LoadedModel) -> Checked:
         )
 
     # A few rows clear most jobs. All of them run where that is cheap, or where a few leave doubt.
-    few = Reference(store, job, model, "evaluation", _SCREENED_ROWS)
+    few = reference.limited(_SCREENED_ROWS)
     is_cheap = few.survey.batch_size > 1
     if not is_cheap:
         for metric in few.metrics:
             _check_labels(samples, metric)
+        deque(
+            track(samples.batches(), "Reading the samples", len(samples)), 0
+        )  # a bad file stops it
     if is_cheap or few.chance_level_metrics():
-        for name, value in (
-            Reference(store, job, model, "evaluation").chance_level_metrics().items()
-        ):
+        for name, value in reference.chance_level_metrics().items():
             raise BadInput(
                 f"The float model is no better than chance on {samples.title}: its {name} is "
                 f"{value:.4g} over {len(samples)} samples. Check the preprocessing (size, mean "

@@ -1,5 +1,6 @@
 """Run a few rows through the float model, to learn how a job's outputs and metrics are read."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quantmill.config.data import DataConfig, Limits, Part
+from quantmill.config.data import DataConfig, Part
 from quantmill.config.job import Job
 from quantmill.config.metrics import BuiltinMetric, OutputConfig
 from quantmill.data.samples import Batch, Samples, open_samples
@@ -27,19 +28,25 @@ _MAX_BATCH = 256
 _CLASSIFYING = ("accuracy", "f1", "auc", "top", "perplexity")
 
 
-def drawn_samples(
-    data: DataConfig | None, interface: Interface, part: Part, limit: int | None = None
-) -> Samples:
-    """With a limit, a fixed random draw: a set is often sorted by class."""
-    if data and limit:
-        limits = dict(data.limit) | {part: min(limit, getattr(data.limit, part) or limit)}
-        data = data.model_copy(update={"limit": Limits(**limits)})
+def required_samples(data: DataConfig | None, interface: Interface, part: Part) -> Samples:
     if (samples := open_samples(data, interface, part)) is None:
         raise BadInput(
             "There are no held-out samples to judge a model on. Give the job data, "
             "or skip the check with `quantmill quantize --no-check`."
         )
     return samples
+
+
+def drawn(samples: Samples, limit: int | None) -> Samples:
+    """A fixed random draw: a set is often sorted by class."""
+    if not limit or limit >= len(samples):
+        return samples
+    few = copy.copy(samples)
+    chosen = np.flatnonzero(samples._chosen)
+    few._chosen = bytearray(len(samples._chosen))
+    for index in np.random.default_rng(0).permutation(chosen)[:limit]:
+        few._chosen[index] = 1
+    return few
 
 
 def drive(model: Runnable, batch: Batch) -> tuple[list[Any], list[tuple[Feeds, dict[str, Any]]]]:
@@ -70,8 +77,8 @@ def prediction_pass(predictions: Sequence[Any], place: str) -> Pass:
     return Pass({PREDICTION: np.stack(arrays)})
 
 
-def take_survey(job: Job, interface: Interface, model: Runnable) -> Survey:
-    samples = drawn_samples(job.data, interface, "evaluation", _ROWS)
+def take_survey(job: Job, interface: Interface, model: Runnable, samples: Samples) -> Survey:
+    samples = drawn(samples, _ROWS)
     batches, passes, predictions, fed_bytes, output_bytes = [], [], [], 0, 0
     for batch in samples.batches(1):
         if batch.predict:

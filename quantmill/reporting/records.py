@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, str | int | float | None]
+RUN_FORMAT = 1
+MAIN_COLUMNS = (
+    "recipe", "status", "metric", "value", "drop", "kl", "cosine", "sqnr_db",
+    "latency_p50_ms", "speedup", "size_mb", "reason",
+)  # fmt: skip
 
 
 class Outcome(Record):

@@ -34,10 +34,12 @@ def check_evaluation(store: Store, job: Job, model: LoadedModel) -> Checked:
     def build(_: Path) -> Any:
         from quantmill.evaluation.latency import check_setups
         from quantmill.evaluation.screening import screen
-        from quantmill.evaluation.survey import drawn_samples
+        from quantmill.evaluation.survey import required_samples
 
         if job.latency != type(job.latency)():
-            check_setups(drawn_samples(job.data, model.interface, "evaluation"), model, job.latency)
+            check_setups(
+                required_samples(job.data, model.interface, "evaluation"), model, job.latency
+            )
         return screen(store, job, model).model_dump()
 
     latency = job.latency.model_dump(include={"batch_sizes", "shapes", "providers"})

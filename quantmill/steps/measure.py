@@ -21,9 +21,9 @@ def measure(
     def build(_: Path) -> Any:
         from quantmill.evaluation.latency import setups, time_models
         from quantmill.evaluation.running import kernel_config
-        from quantmill.evaluation.survey import drawn_samples
+        from quantmill.evaluation.survey import required_samples
 
-        samples = drawn_samples(job.data, model.interface, "evaluation")
+        samples = required_samples(job.data, model.interface, "evaluation")
         paths = {digest: file.path for digest, file in files.items()}
         sizes = {digest: file.size_bytes for digest, file in files.items()}
         baseline, kernels = model.original.path, kernel_config(job.target)
