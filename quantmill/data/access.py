@@ -16,6 +16,7 @@ from quantmill.config.files import MAX_JSON_BYTES, parse_json
 from quantmill.config.locations import is_url, locate
 from quantmill.credentials import redact
 from quantmill.errors import BadInput, is_disk_full, is_transient
+from quantmill.graph.sources import from_hub
 from quantmill.store.hashing import file_digest
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -59,20 +60,14 @@ def _remote(url: str) -> tuple[Any, str]:
     return system, path
 
 
-def _from_hub(url: str) -> str:
-    """hf://[datasets/]owner/repo[@revision]/path, downloaded once into the Hub's own cache."""
-    from huggingface_hub import hf_hub_download
-
-    path = url.removeprefix("hf://")
-    kind = "dataset" if path.startswith("datasets/") else "model"
-    owner, repository, name = path.removeprefix("datasets/").split("/", 2)
-    repository, _, revision = repository.partition("@")
-    return hf_hub_download(f"{owner}/{repository}", name, repo_type=kind, revision=revision or None)
+def _is_in_hub_model(location: str) -> bool:
+    """Such files go through the Hub's own cache. Its data sets are read like any fsspec URL."""
+    return location.startswith("hf://") and not location.startswith("hf://datasets/")
 
 
 def _on_disk(location: str) -> str | None:
-    if location.startswith("hf://"):
-        return _from_hub(location)
+    if _is_in_hub_model(location):
+        return str(from_hub(location))
     return None if is_url(location) else location
 
 
@@ -101,7 +96,7 @@ def open_text(location: str) -> Iterator[IO[str]]:
 def is_folder(location: str) -> bool:
     if not is_url(location):
         return Path(location).is_dir()
-    if location.startswith(("hf://", "http")):  # these name files only
+    if _is_in_hub_model(location) or location.startswith("http"):  # these name files only
         return False
     with blaming(location):
         system, path = _remote(location)
@@ -163,7 +158,7 @@ def _digest_of_large(path: str, version: tuple[int, ...]) -> str:
 
 def settings_file(location: str, usual_name: str) -> str:
     """A model's tokenizer or configuration, given the file or else its folder or repository."""
-    is_repository = location.startswith("hf://") and not location.endswith(".json")
+    is_repository = _is_in_hub_model(location) and not location.endswith(".json")
     return (
         f"{location.rstrip('/')}/{usual_name}" if is_repository or is_folder(location) else location
     )

@@ -1,6 +1,8 @@
 """Arrays in .npy, .npz and ONNX's .pb files. Pickles are never loaded."""
 
 import math
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,14 +17,16 @@ from quantmill.data.access import blaming, open_binary, suffix_of
 from quantmill.data.rows import UNNAMED, Entry, Row, find_column
 from quantmill.errors import BadInput
 
+_BLOCK_BYTES = 2 << 20
 _CURE = "Save it again with numpy.save or numpy.savez."
 
 
 class _StoredArray:
     """An array in an open file, read a row at a time: a memory map would stay resident."""
 
-    def __init__(self, file: IO[bytes], size: int, title: str) -> None:
-        self.file, self.title = file, title
+    def __init__(self, file: IO[bytes], size: int, title: str, stack: ExitStack) -> None:
+        self.file, self.title, self._stack = file, title, stack
+        self._block_start, self._block = 0, np.empty(0)
         with blaming(title, _CURE):
             old = npy.read_magic(file) == (1, 0)
             header = npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
@@ -37,9 +41,30 @@ class _StoredArray:
         return self._read(0, self.shape[::-1]).T if self.by_columns else self._read(0, self.shape)
 
     def row(self, index: int) -> Any:
-        if self.by_columns or not self.shape:
-            return self.whole[index if self.shape else ()]
+        if not self.shape:
+            return self.whole[()]
+        if self.by_columns and not self.dtype.hasobject:
+            return self._gathered(index)
         return self._read(index, self.shape[1:])[()]
+
+    def _gathered(self, index: int) -> Any:
+        """A column-major row is strewn over the file, so a block of rows is gathered at once."""
+        count, width, item = self.shape[0], math.prod(self.shape[1:]), self.dtype.itemsize
+        if not self._block_start <= index < self._block_start + len(self._block):
+            if isinstance(self.file, zipfile.ZipExtFile):  # it rereads all to seek backwards
+                with blaming(self.title, _CURE):
+                    self.file.seek(0)
+                    unpacked = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                    shutil.copyfileobj(self.file, unpacked)
+                self.file = unpacked
+            rows = min(count - index, max(1, _BLOCK_BYTES // max(1, width * item)))
+            block = bytearray()
+            for column in range(width):
+                self.file.seek(self.start + (column * count + index) * item)
+                block += self.file.read(rows * item)
+            self._block_start = index
+            self._block = np.frombuffer(block, self.dtype).reshape(*self.shape[:0:-1], rows).T
+        return self._block[index - self._block_start].copy()
 
     def _read(self, index: int, shape: tuple[int, ...]) -> NDArray[Any]:
         if self.dtype.hasobject:
@@ -60,7 +85,7 @@ def _opened(location: str, title: str) -> Iterator[dict[str, _StoredArray]]:
         if suffix_of(location) == ".npy":
             size = file.seek(0, 2)
             file.seek(0)
-            yield {UNNAMED: _StoredArray(file, size, title)}
+            yield {UNNAMED: _StoredArray(file, size, title, stack)}
             return
         arrays = {}
         with blaming(title, _CURE):
@@ -68,7 +93,8 @@ def _opened(location: str, title: str) -> Iterator[dict[str, _StoredArray]]:
             for member in archive.infolist():
                 name = member.filename.removesuffix(".npy")
                 content = stack.enter_context(archive.open(member))
-                arrays[name] = _StoredArray(content, member.file_size, f"{title}, array {name}")
+                place = f"{title}, array {name}"
+                arrays[name] = _StoredArray(content, member.file_size, place, stack)
         yield arrays
 
 

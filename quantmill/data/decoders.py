@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from quantmill.data.tensors import Array, Feeds, fixed_length
+from quantmill.data.tokens import padding_mask
 from quantmill.graph.records import TensorInfo
 
 _PAST = re.compile(r"past(_key|_value|[._]?\d|$)")
@@ -29,8 +30,8 @@ def derive(info: TensorInfo, feeds: Feeds) -> Array:
     if info.name == "cache_position":
         return np.arange(length, dtype=info.dtype)
     if info.name == "position_ids":
-        mask = feeds.get("attention_mask")
-        mask = mask if mask is not None and mask.ndim == 2 else np.ones((rows, length))
+        mask = padding_mask(feeds)
+        mask = np.ones((rows, length), bool) if mask is None else mask
         positions: Array = np.maximum(mask.cumsum(1) - 1, 0)[:, -length:]  # padding takes none
         return positions.astype(info.dtype)
     # [batch, heads, past, width], or with keys and values together, [2, batch, heads, past, width]

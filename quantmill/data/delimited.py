@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from quantmill.data.access import open_text, suffix_of
@@ -13,7 +13,8 @@ from quantmill.errors import BadInput
 
 MAX_CELL_CHARACTERS = 1 << 24
 _LINES_SEARCHED = 40  # for the header
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+([eE][-+]?\d+)?\s*")
+_LINES_IN_A_TSV_CELL = 200
+_DECIMAL = re.compile(r"\s*[-+]?\d+([,.])\d+([eE][-+]?\d+)?\s*")
 
 
 class _Header(NamedTuple):
@@ -37,6 +38,7 @@ def read_delimited(location: str, title: str, wanted: Collection[str]) -> Iterat
         if repeated := [name for name, uses in Counter(names).items() if name and uses > 1]:
             raise BadInput(f"{title} has the column {repeated[0]} twice. Rename one.")
         width = max((index + 1 for index, name in enumerate(names) if name), default=0)
+        marks: dict[int, str] = {}
         for line, cells in records:
             if not any(map(str.strip, cells)) or (width > 1 and cells == names):
                 continue
@@ -47,8 +49,21 @@ def read_delimited(location: str, title: str, wanted: Collection[str]) -> Iterat
                     f"that are not samples, and put quotes around text with {header.delimiter!r}."
                 )
             if header.delimiter == ";":  # the separator of locales that write 2,5 for 2.5
-                cells = [_Decimal(c) if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
+                cells = _with_decimal_commas(cells, marks, place)
             yield Entry(place, {n: c for n, c in zip(names, cells, strict=False) if n}.copy)
+
+
+def _with_decimal_commas(cells: list[str], marks: dict[int, str], place: str) -> list[str]:
+    """`marks` remembers each column's decimal mark: where both occur, one groups thousands."""
+    for index, text in enumerate(cells):
+        if number := _DECIMAL.fullmatch(text):
+            if marks.setdefault(index, number[1]) != number[1]:
+                raise BadInput(
+                    f"{place}: {text} is ambiguous, for its column has both , and . in numbers. "
+                    "Save them without thousands separators."
+                )
+            cells[index] = _Decimal(text) if number[1] == "," else text
+    return cells
 
 
 class _Decimal(str):
@@ -79,7 +94,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _records(lines: Iterator[str], header: _Header, title: str) -> Iterator[tuple[int, list[str]]]:
     """Each record, with the number of the line on which it starts."""
     if header.delimiter == "\t":
-        yield from enumerate(map(_split_at_tabs, lines), header.line + 1)
+        yield from _tabbed_records(lines, header.line + 1)
         return
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     start = header.line + 1
@@ -94,8 +109,16 @@ def _records(lines: Iterator[str], header: _Header, title: str) -> Iterator[tupl
         ) from None
 
 
-def _split_at_tabs(line: str) -> list[str]:
-    """TSV files often hold bare quotes, so only a cell that is properly quoted loses them."""
-    cells = line.rstrip("\r\n").split("\t")
-    quoted = re.compile(r'"((?:[^"]|"")*+)"')
-    return [m[1].replace('""', '"') if (m := quoted.fullmatch(c)) else c for c in cells]
+def _tabbed_records(lines: Iterator[str], start: int) -> Iterator[tuple[int, list[str]]]:
+    """TSV files often hold bare quotes, so a quote that is not properly closed is only text."""
+    while True:
+        lines, ahead = tee(lines)
+        reader = csv.reader(islice(ahead, _LINES_IN_A_TSV_CELL), delimiter="\t", strict=True)
+        try:
+            cells, used = next(reader, None), reader.line_num
+        except csv.Error:
+            cells, used = None, 1
+        if not (taken := list(islice(lines, used))):
+            return
+        yield start, taken[0].rstrip("\r\n").split("\t") if cells is None else cells
+        start += used

@@ -10,18 +10,13 @@ from quantmill.config.data import Constant, DataConfig
 from quantmill.data.decoders import derive, is_derived
 from quantmill.data.rows import UNNAMED, Row, cell, find_column, missing_column
 from quantmill.data.tensors import Array, Feeds, fixed_length, shaped, typed
+from quantmill.data.tokens import token_field
 from quantmill.errors import BadInput, did_you_mean
 from quantmill.graph.records import Interface, TensorInfo
 
 if TYPE_CHECKING:
     from quantmill.data.images import ImageReader
     from quantmill.data.text import TextReader
-
-TOKEN_FIELDS = {
-    "input_ids": ("input_ids", "ids", "tokens", "token_ids", "input_word_ids"),
-    "attention_mask": ("attention_mask", "input_mask", "mask"),
-    "token_type_ids": ("token_type_ids", "segment_ids", "input_type_ids", "type_ids"),
-}
 
 
 class Feeder:
@@ -121,9 +116,8 @@ class Feeder:
 
     def _token_field(self, source: str, info: TensorInfo) -> str | None:
         assert self.config.text
-        for field, names in TOKEN_FIELDS.items():
-            if source.lower().removesuffix(":0") in names:
-                return field
+        if field := token_field(source):
+            return field
         is_lone = len(self.infos) == 1 and "int" in info.dtype
         return "input_ids" if is_lone or source == self.config.text.column else None
 

@@ -1,6 +1,7 @@
 """A row's label as a number, where it is one or names a class."""
 
 import math
+import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -26,7 +27,7 @@ def class_ids(classes: str | tuple[str, ...] | None) -> dict[str, int]:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
 
 
 def _unambiguous(pairs: set[tuple[str, int]]) -> dict[str, int]:

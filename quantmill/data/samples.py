@@ -1,9 +1,6 @@
 """One part of a job's data, streamed as batches of feeds."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -11,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quantmill.concurrency import core_count, in_order
 from quantmill.config.data import DataConfig, Part
 from quantmill.data.feeds import Feeder
 from quantmill.data.folders import FOLDER_LABEL
@@ -28,7 +26,7 @@ from quantmill.graph.records import Interface
 __all__ = ["Batch", "Feeds", "Run", "Samples", "open_samples"]
 
 Run = Callable[[Feeds], Mapping[str, Any]]
-_DECODERS = min(4, os.cpu_count() or 1)
+_DECODERS = 4  # threads, at most
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,18 @@ class Batch:
     places: list[str]  # where each row came from, for messages
     predict: Callable[[Run], list[Any]] | None = None
     whole: bool = False  # the feed is one sample whose axis 0 is not a batch of one
+
+    def all_feeds(self, run: Run) -> list[Feeds]:
+        """Its own feeds, or those that the predict hook gives to `run`."""
+        fed = list(self.feeds)
+
+        def recording(feeds: Feeds) -> Mapping[str, Any]:
+            fed.append({name: value.copy() for name, value in feeds.items()})  # hooks reuse buffers
+            return run(feeds)
+
+        if self.predict:
+            self.predict(recording)
+        return fed
 
 
 class _Sample(NamedTuple):
@@ -145,10 +155,7 @@ class Samples:
     def feeds(self, run: Run, size: int = 1) -> Iterator[Feeds]:
         """Every feed. `run` is called only to answer a predict hook."""
         for batch in self.batches(1 if self._predict else size):
-            fed = list(batch.feeds)
-            if batch.predict:
-                batch.predict(partial(_recording, run, fed))
-            yield from fed
+            yield from batch.all_feeds(run)
 
     def _entries(self) -> Iterator[Entry]:
         entries = self._source.entries()
@@ -159,7 +166,9 @@ class Samples:
             return _Sample(place, row, self._feeder.prepare(row, place))
 
         if self._feeder.read_image:
-            return _ahead(partial(prepare, *item) for item in self.rows())
+            return in_order(
+                (partial(prepare, *item) for item in self.rows()), min(core_count(), _DECODERS)
+            )
         return (prepare(*item) for item in self.rows())
 
     def _batch(self, samples: list[_Sample]) -> Batch:
@@ -207,25 +216,8 @@ class HookedModel:
         return [outputs[name] for name in names or outputs]
 
 
-def _recording(run: Run, fed: list[Feeds], feeds: Feeds) -> Mapping[str, Any]:
-    fed.append({name: value.copy() for name, value in feeds.items()})  # hooks may reuse buffers
-    return run(feeds)
-
-
 def _column(values: list[Any]) -> Array:
     try:
         return np.array(values)
     except ValueError:  # their shapes differ
         return np.fromiter(values, object)
-
-
-def _ahead(work: Iterable[Callable[[], _Sample]]) -> Iterator[_Sample]:
-    """Results in order, computed on other threads while the caller runs the model."""
-    with ThreadPoolExecutor(_DECODERS, "decode") as pool:
-        pending: deque[Future[_Sample]] = deque()
-        for call in work:
-            pending.append(pool.submit(call))
-            if len(pending) > 2 * _DECODERS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

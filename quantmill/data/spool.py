@@ -96,5 +96,4 @@ def _as_array(value: Any, place: str) -> Any:
         if not all(isinstance(item, str) for item in array.flat):
             raise BadInput(f"{place} is not an array of numbers or text.")
         array = array.astype(str)
-    # Column-major files cannot be read a row at a time.
-    return np.ascontiguousarray(array) if np.isfortran(array) else array
+    return array

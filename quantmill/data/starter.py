@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 
 from quantmill.data.decoders import is_derived
-from quantmill.data.feeds import TOKEN_FIELDS
 from quantmill.data.tensors import fixed_length, shape_text
+from quantmill.data.tokens import token_field
 from quantmill.graph.records import Interface, TensorInfo
 
 _MOST_LISTED = 12
@@ -37,7 +37,7 @@ def starter_job(
 ) -> str:
     """`beside` gives the location of a file that came with the model, if one did."""
     fed = [info for info in interface.inputs if not is_derived(info)]
-    if any(info.name.lower() in TOKEN_FIELDS["input_ids"] for info in fed):
+    if any(token_field(info.name) == "input_ids" for info in fed):
         lines = _text_lines(data, beside)
     elif len(fed) == 1 and _is_image(fed[0]):
         lines = _image_lines(data, fed[0], beside)

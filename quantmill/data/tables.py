@@ -31,8 +31,10 @@ def _lines(location: str, title: str) -> Iterator[tuple[str, str]]:
 
 def _parse_object(line: str, place: str) -> Row:
     cure = "Write one JSON object on each line."
-    with blaming(place, cure):
+    try:
         row = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{place} cannot be read: {getattr(error, 'msg', error)}. {cure}") from None
     if not isinstance(row, dict):
         raise BadInput(f"{place} is not an object. {cure}")
     return row

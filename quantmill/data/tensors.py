@@ -3,6 +3,7 @@
 import json
 import math
 import reprlib
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ _TRUTHS = {"true": 1, "false": 0}
 
 def parse_cell(text: str) -> Any:
     """The number, truth value or JSON list that a table's cell spells; else a ValueError."""
+    if not text.isascii():  # full-width digits, or a typeset minus
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     word = text.strip().lower()
     if word in _TRUTHS:
         return _TRUTHS[word]
@@ -58,7 +61,7 @@ def typed(value: Any, info: TensorInfo, place: str) -> Array:
         shown = reprlib.repr(str(value) if isinstance(value, str) else value)
         raise BadInput(
             f"{place}: input {info.name} needs numbers in a regular shape, not {shown}. "
-            "Fix the value; for text or images, set data.text or data.image."
+            "Write numbers as -1234.5; for text or images, set data.text or data.image."
         )
     if array.dtype.isnative and array.dtype.name == info.dtype:
         return array

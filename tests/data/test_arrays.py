@@ -140,6 +140,13 @@ def test_python_data_that_is_no_samples_is_refused(tmp_path, data):
         spool(data, tmp_path)
 
 
+def test_column_major_rows_are_right_across_blocks(tmp_path):
+    x = np.asfortranarray(np.random.default_rng(0).random((700, 2, 500), np.float32))
+    np.savez(tmp_path / "d.npz", x=x)
+    samples = whole_set(tmp_path / "d.npz", interface(x=["batch", 2, 500]))
+    np.testing.assert_array_equal(stacked(samples, "x"), x)
+
+
 @pytest.mark.parametrize("form", ["npz", "compressed", "feeds"])
 def test_memory_does_not_grow_with_the_samples(tmp_path, form):
     def peak(count):

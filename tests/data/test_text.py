@@ -61,6 +61,7 @@ def test_an_embedder_gets_a_pair_as_two_feeds(feeds):
     [
         ("t.txt", '"a b\r\n\r\nc\r\n'),
         ("t.tsv", 'text\tn\n"a b\t1\n"c"\t2\n'),
+        ("t.tsv", 'text\tn\n"""a\t\nb"\t1\nc\t2\n'),
         ("t.csv", 'My sentences\n\ntext\n"""a\nb"\nc\n'),
         ("t.jsonl", '{"text": "\\"a b"}\n{"text": "c"}'),
     ],
