@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from quantmill import __version__
-from quantmill.errors import ExitCode, explain
+from quantmill.errors import BadInput, ExitCode, StepFailed, explain
 
 COMMANDS = {
     "run": "run job files as a Prefect flow",
@@ -44,9 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("quantmill: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
-    except (ValueError, OSError) as error:
-        code = ExitCode.of(error)
-        if code is ExitCode.FAILED and not isinstance(error, OSError):
-            raise  # our own fault, so the traceback is of use
+    except (BadInput, StepFailed, OSError, MemoryError) as error:  # any other is a bug of ours
         print(f"quantmill: {explain(error)}", file=sys.stderr)
-        return code
+        return ExitCode.of(error)

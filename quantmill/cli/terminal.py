@@ -1,7 +1,6 @@
 """What commands show: progress on standard error, and tables on standard output."""
 
 import json
-import math
 import sys
 import threading
 import time
@@ -70,7 +69,9 @@ def print_json(document: object) -> None:
 
 def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
     """Aligned columns, less those that are empty."""
-    cells = {name: [_cell(row.get(name)) for row in rows] for name in columns}
+    from quantmill.reporting.table import figure_text
+
+    cells = {name: [figure_text(row.get(name)) for row in rows] for name in columns}
     padded = []
     for name, texts in cells.items():
         if any(texts):
@@ -79,9 +80,3 @@ def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> No
             padded.append([(t.rjust if numeric else t.ljust)(width) for t in [name, *texts]])
     for line in zip(*padded, strict=True):
         print("  ".join(line).rstrip())
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.4g}"
-    return "" if value is None else str(value)
