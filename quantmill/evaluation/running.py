@@ -55,6 +55,7 @@ class Runnable:
     def passes(self, batch: Batch) -> list[Pass]:
         return [as_pass(batch, feeds, self(feeds, batch.places[0])) for feeds in batch.feeds]
 
+    @np.errstate(all="ignore")
     def treats_rows_alone(self, together: Batch, apart: Iterable[Batch]) -> bool:
         """Does a row get the same outputs in a batch as by itself?"""
         singles = [self.passes(batch)[0].outputs for batch in apart]

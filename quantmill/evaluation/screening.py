@@ -1,6 +1,5 @@
 """Find what is wrong with a job's data, labels and budget before any costly work."""
 
-from collections import deque
 from itertools import islice
 
 import numpy as np
@@ -49,9 +48,8 @@ def screen(store: Store, job: Job, model: LoadedModel) -> Checked:
     if not is_cheap:
         for metric in few.metrics:
             _check_labels(samples, metric)
-        deque(
-            track(samples.batches(), "Reading the samples", len(samples)), 0
-        )  # a bad file stops it
+        for _ in track(samples.batches(), "Reading the samples", len(samples)):
+            pass  # a file that cannot be decoded stops this
     if is_cheap or few.chance_level_metrics():
         for name, value in reference.chance_level_metrics().items():
             raise BadInput(

@@ -140,13 +140,17 @@ class Assessment:
         if not (self.featured and (entrant := self.featured.entrant).evaluation):
             return []
         evaluation, candidate, name = entrant.evaluation, entrant.candidate, entrant.name
+        checks = self.featured.judgement.checks if self.featured.judgement else ()
+        hangs_on_metrics = all(check.passed or check.topic == "metric" for check in checks)
         remarks = [
             f"The data is too small to tell whether {result.name} stays within its budget: "
             f"{evaluation.samples} samples put the drop between {result.drop.low:.2%} and "
             f"{result.drop.high:.2%}."
             for result in evaluation.metrics
-            if self._is_undecided(result)
+            if hangs_on_metrics and self._is_undecided(result)
         ]
+        if self.job.budget.max_drop is not None and not evaluation.metrics:
+            remarks.append("With no labels there is no drop to limit, so drift was judged instead.")
         if candidate and candidate.required_cpu:
             remarks.append(f"{name} is exact only on these CPUs: {candidate.required_cpu}.")
         if evaluation.exact_kernels:
