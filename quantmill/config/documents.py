@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from quantmill.config.base import as_list
-from quantmill.config.data import SOURCE_KEYS
 from quantmill.config.files import MAX_DEPTH, parse_yaml, read_document
 from quantmill.config.locations import Written, locate
 from quantmill.credentials import redact
@@ -84,16 +83,21 @@ def with_bases(document: dict[str, Any], source: object) -> dict[str, Any]:
     return resolve(document, ())
 
 
-def _merge(base: Any, change: Any, key: str = "") -> Any:
-    if key == "data":
-        base, change = _spelt_out(base, key), _spelt_out(change, key)
-    if not (isinstance(base, dict) and isinstance(change, dict)):
-        return change
-    if key == "data":  # a single set replaces separate ones, and the reverse
-        replaced = SOURCE_KEYS if "path" in change else ()
-        replaced = replaced or (("path",) if {"calibration", "evaluation"} & set(change) else ())
-        base = {name: base[name] for name in base if name not in replaced}
-    return base | {name: _merge(base.get(name), change[name], name) for name in change}
+def _merge(base: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge key by key; anything else is replaced."""
+    merged = base | change
+    for key in base.keys() & change.keys():
+        old, new = (_spelt_out(s[key], key) if key == "data" else s[key] for s in (base, change))
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            continue
+        if "call" in new and new["call"] != old.get("call") and key != "data":
+            continue  # another function has other arguments
+        if key == "data":  # a single set replaces separate ones, and the reverse
+            separate = {"calibration", "evaluation"}
+            replaced = separate if "path" in new else {"path"} if separate & set(new) else set()
+            old = {name: old[name] for name in old if name not in replaced}
+        merged[key] = _merge(old, new)
+    return merged
 
 
 def _spelt_out(value: Any, key: str) -> Any:

@@ -62,8 +62,9 @@ def parse_json(text: str, source: object) -> Any:
 
 
 def parse_yaml(text: str, source: object) -> Any:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
     from ruamel.yaml.composer import MaxDepthExceededError
+    from ruamel.yaml.error import YAMLError
 
     yaml = YAML(typ="safe", pure=True)  # YAML 1.2, in which 1e-3 is a number
     yaml.max_depth = MAX_DEPTH

@@ -147,7 +147,7 @@ def digest_of_file(location: str) -> str:
         if tag := system.info(path).get("ETag"):  # the server's own hash spares a download
             return f"{redact(location)} {tag}"
         with system.open(path, "rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 @lru_cache(maxsize=64)

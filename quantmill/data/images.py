@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 from pydantic import ValidationError
 
 from quantmill.config.data import ImageConfig
@@ -90,7 +90,7 @@ class ImageReader:
         with io.BytesIO(value) if isinstance(value, bytes) else open_binary(str(value)) as file:
             try:
                 image = Image.open(file, formats=_FORMATS)
-            except Image.UnidentifiedImageError:
+            except UnidentifiedImageError:
                 raise ValueError(f"it is none of {', '.join(_FORMATS)}") from None
             _check_pixels(image.width, image.height, place)
             if self.resize:

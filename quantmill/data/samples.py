@@ -1,5 +1,6 @@
 """One part of a job's data, streamed as batches of feeds."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from quantmill.data.labels import class_ids, parse_label
 from quantmill.data.overlap import identity
 from quantmill.data.rows import Entry, Row, cell, find_column, need_column
 from quantmill.data.sources import Source
-from quantmill.data.splits import MIN_HELD_OUT, choose_rows, group_of, separate_parts
+from quantmill.data.splits import MIN_HELD_OUT, at_most, choose_rows, group_of, separate_parts
 from quantmill.data.tensors import Array, Feeds
 from quantmill.data.unbatching import batched_columns, unbatched
 from quantmill.errors import BadInput
@@ -93,6 +94,12 @@ class Samples:
             self._feeder = Feeder(config, interface, row, place, per_file=False)
         self._predict = load_hook(config.predict) if config.predict else None
         self._chosen = choose_rows(self._entries(), config, part, title)
+
+    def drawn(self, limit: int) -> "Samples":
+        """At most `limit` of these samples, and always the same ones."""
+        fewer = copy.copy(self)
+        fewer._chosen = at_most(limit, self._chosen)
+        return fewer
 
     def leave_out(self, others: Iterable["Samples"]) -> None:
         """Drop the rows that others hold too: calibration sets are often cut from evaluation's."""

@@ -6,6 +6,7 @@ Every row, or every group, draws a fixed pseudo-random rank; each part is a rang
 import heapq
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 from xxhash import xxh3_64_intdigest
 
@@ -50,15 +51,17 @@ def choose_rows(entries: Iterable[Entry], config: DataConfig, part: Part, title:
         chosen = bytearray(low <= rank < high for rank in ranks)
     else:
         chosen = bytearray(1 for _ in entries)
+    return at_most(getattr(config.limit, part), chosen)
 
-    limit = getattr(config.limit, part)
-    if limit and limit < sum(chosen):  # not the first rows: a set is often sorted by class
-        candidates = (index for index, flag in enumerate(chosen) if flag)
-        drawn = heapq.nsmallest(limit, candidates, key=_draw)
-        chosen = bytearray(len(chosen))
-        for index in drawn:
-            chosen[index] = 1
-    return chosen
+
+def at_most(limit: int | None, chosen: bytearray) -> bytearray:
+    """A fixed random draw, and not the first rows: a set is often sorted by class."""
+    if limit is None or limit >= sum(chosen):
+        return chosen
+    drawn = bytearray(len(chosen))
+    for index in heapq.nsmallest(limit, compress(range(len(chosen)), chosen), key=_draw):
+        drawn[index] = 1
+    return drawn
 
 
 def _draw(index: int) -> int:

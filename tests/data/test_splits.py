@@ -50,6 +50,13 @@ def test_a_limit_draws_from_the_whole_set(tmp_path):
     assert min(calibration) < 100 and max(calibration) > 300
 
 
+def test_a_further_draw_stays_within_its_part(tmp_path):
+    config = DataConfig(path=numbers(tmp_path / "d.npz", range(100)))
+    samples = open_samples(config, MODEL, "evaluation")
+    drawn = set(stacked(samples.drawn(7), "x"))
+    assert len(drawn) == 7 and drawn < set(stacked(samples, "x"))
+
+
 def test_a_small_set_can_calibrate_but_not_check(tmp_path):
     config = DataConfig(path=numbers(tmp_path / "d.npz", range(20)))
     with pytest.raises(BadInput, match=r"has 20 samples.*32 held out"):
