@@ -4,6 +4,8 @@ import hashlib
 import io
 import os
 import posixpath
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -19,6 +21,7 @@ from quantmill.errors import BadInput, is_disk_full, is_transient
 from quantmill.graph.sources import from_hub
 from quantmill.store.hashing import file_digest
 
+_BLOCK_BYTES = 1 << 20
 _LFS_POINTER = b"version https://git-lfs"
 _LITTER = (".", "__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
 
@@ -80,7 +83,16 @@ def open_binary(location: str) -> IO[bytes]:
                 raise BadInput(f"{location} is a Git LFS pointer, not data. Run `git lfs pull`.")
             return file
         system, path = _remote(location)
-        remote: IO[bytes] = system.open(path, "rb")
+        if location.startswith("http"):  # many servers cannot seek
+            copy = tempfile.TemporaryFile()  # noqa: SIM115
+            with system.open(path, "rb", block_size=0) as stream:
+                shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            return copy
+        # Several arrays of one archive are read side by side, so one buffer would not do.
+        remote: IO[bytes] = system.open(
+            path, "rb", block_size=_BLOCK_BYTES, cache_type="blockcache"
+        )
         return remote
 
 
@@ -146,7 +158,7 @@ def digest_of_file(location: str) -> str:
         system, path = _remote(location)
         if tag := system.info(path).get("ETag"):  # the server's own hash spares a download
             return f"{redact(location)} {tag}"
-        with system.open(path, "rb") as file:
+        with open_binary(location) as file:
             return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 

@@ -5,7 +5,8 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,6 +21,7 @@ _MISTAKES = (
     ArithmeticError, AssertionError, AttributeError, FileNotFoundError, ImportError, LookupError,
     NameError, SyntaxError, SystemExit, TypeError, ValueError,
 )  # fmt: skip
+_neighbours: set[str] = set()  # the files of modules that only hooks import
 
 
 def hook_digest(hook: Hook) -> str:
@@ -42,7 +44,7 @@ def _source_files(main: Path) -> list[Path]:
         for node in ast.walk(tree):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            for top in sorted({name.partition(".")[0] for name in names} - {""}):
+            for top in sorted({name.partition(".")[0] for name in names} - {"", "quantmill"}):
                 package = main.parent / top
                 found = [package.with_suffix(".py"), *sorted(package.rglob("*.py"))]
                 files += [path for path in found if path.is_file() and path not in files]
@@ -67,16 +69,22 @@ def load_hook(hook: Hook) -> Callable[..., Any]:
 
 def _run_module(hook: Hook) -> ModuleType:
     """Run the file afresh: a worker outlives a run, and the code may have changed since."""
-    files = {str(path) for path in _source_files(hook.file)}
+    loaded = {
+        name: getattr(m, "__dict__", {}).get("__file__") for name, m in sys.modules.copy().items()
+    }
+    for name, file in loaded.items():
+        if file in _neighbours:
+            sys.modules.pop(name, None)
+    for path in _source_files(hook.file)[1:]:
+        if str(path) in _neighbours or str(path) not in loaded.values():
+            _neighbours.add(str(path))
+            with suppress(OSError):  # Python trusts it if the file's size and second are the same
+                Path(cache_from_source(path)).unlink()
     module = ModuleType(f"quantmill_hook_{value_digest(str(hook.file))}")
     module.__file__ = str(hook.file)
     sys.modules[module.__name__] = module  # dataclasses look their module up
-    known = set(sys.modules)
     with running(hook):
         exec(compile(hook.file.read_bytes(), hook.file, "exec"), vars(module))
-    for name in set(sys.modules) - known:
-        if vars(sys.modules[name]).get("__file__") in files:
-            del sys.modules[name]
     return module
 
 

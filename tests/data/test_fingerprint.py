@@ -1,6 +1,9 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import fsspec
 import numpy as np
@@ -80,6 +83,25 @@ def test_data_at_a_url_is_read_and_hashed(folder, name):
     assert fingerprint(settings, "calibration") != before
     samples = whole_set(root + name, interface(x=[1, 3, 2, 2]), image={"scale": 1})
     assert stacked(samples, "x")[0, :, 0, 0].tolist() == [1, 0, 0]
+
+
+def test_a_plain_web_server_serves_arrays(tmp_path):
+    np.savez(tmp_path / "d.npz", x=np.arange(3.0))
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            root = f"http://me:secret@127.0.0.1:{server.server_port}"
+            url = f"{root}/d.npz?signature=secret"
+            assert stacked(whole_set(url, interface(x=["n"])), "x").tolist() == [0, 1, 2]
+            before = fingerprint(DataConfig(path=url), "calibration")
+            np.savez(tmp_path / "d.npz", x=np.ones(3))
+            assert fingerprint(DataConfig(path=url), "calibration") != before
+            with pytest.raises(BadInput, match="no such file") as caught:
+                whole_set(f"{root}/e.npz", interface(x=["n"]))
+            assert "secret" not in str(caught.value)
+        finally:
+            server.shutdown()
 
 
 def test_plain_data_needs_no_heavy_library(folder):
