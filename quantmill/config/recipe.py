@@ -21,7 +21,7 @@ _REFINED = {"rounding": "compensated", "smoothing": True, "embeddings": True}
 PRESETS: dict[str, dict[str, Any]] = {
     "static-fast": {},
     "static": _REFINED,
-    "dynamic": _REFINED,
+    "dynamic": {**_REFINED, "per_token": "auto"},
     "weights-int8": {"embeddings": True},
     "weights-int4": {**_REFINED, "smoothing": False, "weight_type": "int4", "block_size": 32},
     "fp16": {},
@@ -59,7 +59,7 @@ class Recipe(Settings):
     bias_correction: bool = True
     smoothing: bool = False
     embeddings: bool = Field(False, description="Store embedding tables in 8 bits")
-    per_token: Literal["auto", "always", "never"] = "auto"
+    per_token: Literal["auto", "always", "never"] = "never"
     placement: Literal["auto", "products", "regions"] = "auto"
     force: bool = Field(False, description="Let MaxPool and the like quantize a float input")
     exclude: Exclusion = Exclusion()

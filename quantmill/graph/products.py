@@ -9,24 +9,14 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from quantmill.graph.layout import Layout
-
-
-def is_op(node: ir.Node | None, *op_types: str) -> bool:
-    """Whether this is one of the given standard operators, and not a namesake."""
-    return node is not None and node.domain == "" and node.op_type in op_types
-
-
-def input_at(node: ir.Node, index: int) -> ir.Value | None:
-    return node.inputs[index] if index < len(node.inputs) else None
-
-
-def constant_of(value: ir.Value | None) -> NDArray[Any] | None:
-    return None if value is None or value.const_value is None else value.const_value.numpy()
+from quantmill.graph.values import input_at, is_op
 
 
 def is_float(value: ir.Value | None) -> bool:
-    return value is not None and isinstance(value.type, ir.TensorType) and (
-        value.dtype == ir.DataType.FLOAT
+    return (
+        value is not None
+        and isinstance(value.type, ir.TensorType)
+        and (value.dtype == ir.DataType.FLOAT)
     )
 
 

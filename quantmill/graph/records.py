@@ -96,6 +96,9 @@ class NodeNote(Record):
     op_type: str
     precision: str  # float, fp16, weights, per-token, per-tensor or static
     reason: str = ""  # why it is not in integers
+    sqnr_db: float | None = None  # of this node's own rounding, on the calibration data
+    range: tuple[float, float] | None = None  # that its input's integers cover
+    clipped: float | None = None  # the share of its input's values outside that range
 
 
 class Candidate(Record):

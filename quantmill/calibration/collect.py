@@ -1,0 +1,175 @@
+"""One streaming pass over the samples, in memory that does not depend on their number."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from quantmill.calibration import sampling
+from quantmill.calibration.histogram import Histogram, Observed
+from quantmill.calibration.probes import expose
+from quantmill.calibration.statistics import ROWS_FILE, Rows, Statistics
+from quantmill.concurrency import core_count, in_order
+from quantmill.data.samples import Feeds, Run, Samples
+from quantmill.data.tokens import padding_mask
+from quantmill.errors import BadInput
+from quantmill.graph.files import write_model
+from quantmill.graph.products import Product, name_of
+from quantmill.graph.records import MODEL_NAME, LoadedModel
+from quantmill.graph.sessions import blaming_input, open_session
+from quantmill.progress import track
+
+_MOST_STREAMS = 4  # each holds one sample's activations
+
+
+@dataclass(frozen=True)
+class Needs:
+    tensors: Collection[str]
+    products: Sequence[Product] = ()  # in the main graph, one for each input key
+    ranges: bool = True  # histograms of the tensors, and the means of the products' inputs
+    rows: bool = False  # a sample of the products' inputs
+
+
+@dataclass
+class _Summary:
+    """What one run contributes."""
+
+    done: float  # the share of all samples that this run completes
+    spreads: dict[str, sampling.Spread] = field(default_factory=dict)
+    sums: dict[str, tuple[NDArray[np.float32], int]] = field(default_factory=dict)
+    rows: dict[str, sampling.RowSample] = field(default_factory=dict)
+
+
+class _RowWriter:
+    """Keeps an even share of each run's rows, in its own stretch of a file."""
+
+    def __init__(self, product: Product, offset: int) -> None:
+        groups, depth = product.layout.groups, product.layout.depth
+        least, most = (2048, 6144) if groups == 1 else (512, 2048)
+        self.capacity = min(max(least, 2 * depth), most)
+        self.offset, self.end = offset, offset + 2 * self.capacity * groups * depth
+        self.shape = (0, groups, depth)
+        self.low = np.full(product.input_channels, np.inf, np.float32)
+        self.high = -self.low
+
+    def add(self, sample: sampling.RowSample, done: float, file: BinaryIO) -> None:
+        self.low, self.high = np.minimum(self.low, sample.low), np.maximum(self.high, sample.high)
+        count, groups, depth = self.shape
+        taken = sample.rows[: round(self.capacity * done) - count]
+        file.seek(self.offset + 2 * count * groups * depth)
+        file.write(taken.tobytes())
+        self.shape = (count + len(taken), groups, depth)
+
+
+def collect(
+    model: ir.Model, loaded: LoadedModel, samples: Samples, needs: Needs, scratch: Path
+) -> Statistics:
+    """Run the model, which this changes, over the samples. Rows are written to `scratch`."""
+    writers: dict[str, _RowWriter] = {}
+    offset = 0
+    for product in needs.products if needs.rows else ():
+        writers[product.input_key] = writer = _RowWriter(product, offset)
+        offset = writer.end
+    histograms = {name: Histogram() for name in needs.tensors if needs.ranges}
+    sums: dict[str, tuple[NDArray[np.float64], int]] = {}
+    capacities = {key: writer.capacity for key, writer in writers.items()}
+    with (scratch / ROWS_FILE).open("wb") as file, threadpool_limits(1), np.errstate(all="ignore"):
+        for summary in _summaries(model, loaded, samples, needs, capacities, scratch):
+            for name, spread in summary.spreads.items():
+                histograms[name].add(*spread)
+            for key, (added, count) in summary.sums.items():
+                total, before = sums.get(key, (np.zeros(added.shape), 0))
+                sums[key] = total + added, before + count
+            for key, sample in summary.rows.items():
+                writers[key].add(sample, summary.done, file)
+    tensors: dict[str, Observed] = {name: found.result() for name, found in histograms.items()}
+    means = {key: (total / count).astype(np.float32) for key, (total, count) in sums.items()}
+    rows = {
+        key: Rows(scratch / ROWS_FILE, writer.offset, writer.shape, writer.low, writer.high)
+        for key, writer in writers.items()
+        if writer.shape[0]
+    }
+    return Statistics(tensors, means, rows)
+
+
+def _summaries(
+    model: ir.Model,
+    loaded: LoadedModel,
+    samples: Samples,
+    needs: Needs,
+    capacities: dict[str, int],
+    scratch: Path,
+) -> Iterator[_Summary]:
+    """Several one-thread streams beat one threaded run, and summarise while the data is hot."""
+    if not needs.tensors:
+        return
+    inputs = [(p.input_key, name_of(p.data), p) for p in needs.products]
+    shown = expose(model, needs.tensors)
+    streams = min(core_count(), _MOST_STREAMS)
+    write_model(model, scratch, external=True)
+    session = open_session(scratch / MODEL_NAME, core_count() // streams, ours=True)
+    run_float, total = _float_runner(loaded.original.path), len(samples)
+
+    @np.errstate(all="ignore")
+    def summarise(turn: int, done: int, size: int, place: str, feed: Feeds) -> _Summary:
+        with blaming_input(f"The model cannot run on {place}"):
+            results = session.run(list(shown.values()), feed)
+        mask, summary = padding_mask(feed), _Summary(done / total)
+        tensors = {}
+        for name, result in zip(shown, results, strict=True):
+            if shown[name] != name:
+                summary.spreads[name] = sampling.spread_of_bounds(result)
+            elif (tensor := sampling.without_padding(result, mask)).size:
+                tensors[name] = tensor
+        rng = np.random.default_rng(turn)
+        for key, name, product in inputs:
+            if name in tensors and needs.ranges:
+                summary.sums[key] = sampling.channel_sums(product, tensors[name])
+            if name in tensors and needs.rows:
+                most = -(-2 * capacities[key] * size // total)
+                summary.rows[key] = sampling.sample_rows(product, tensors[name], most, rng)
+        if needs.ranges:
+            summary.spreads |= {name: sampling.spread_of(t, turn) for name, t in tensors.items()}
+        else:
+            summary.spreads.clear()
+        highs = [s.high for s in summary.spreads.values()]
+        if np.isnan(highs + [s.high.max() for s in summary.rows.values()]).any():
+            _refuse_nan_outputs(run_float(feed), place)
+        return summary
+
+    def runs() -> Iterator[tuple[int, int, str, Feeds]]:
+        done = 0
+        for batch in samples.batches(1):
+            done += batch.size
+            for feed in batch.all_feeds(run_float):
+                yield done, batch.size, batch.places[0], feed
+
+    work = (partial(summarise, turn, *run) for turn, run in enumerate(runs()))
+    yield from track(in_order(work, streams), "Calibrating", total * (1 + samples.paired))
+
+
+def _float_runner(original: Path) -> Run:
+    """Runs the user's own file, which is opened only if it is needed."""
+    session = cache(lambda: open_session(original))
+
+    def run(feed: Feeds) -> dict[str, Any]:
+        names = [output.name for output in session().get_outputs()]
+        with blaming_input("The model cannot run on the calibration data"):
+            return dict(zip(names, session().run(names, feed), strict=True))
+
+    return run
+
+
+def _refuse_nan_outputs(outputs: Any, place: str) -> None:
+    for name, output in outputs.items():
+        if isinstance(output, np.ndarray) and output.dtype.kind == "f" and np.isnan(output).any():
+            raise BadInput(
+                f"The float model's output {name} is NaN on {place}. "
+                "Fix or remove that sample, or check the preprocessing."
+            )

@@ -1,0 +1,87 @@
+"""Summaries of one tensor in one run. They are small, and any thread may compute them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from quantmill.calibration.histogram import top_bits
+from quantmill.graph.products import Product
+
+Floats = NDArray[np.float32]
+
+_HISTOGRAM_SAMPLE = 4096  # values of a tensor, in each run
+
+
+class Spread(NamedTuple):
+    low: np.float32
+    high: np.float32
+    sample: NDArray[np.uint16]
+    weight: float
+
+
+class RowSample(NamedTuple):
+    low: Floats
+    high: Floats
+    rows: NDArray[np.uint16]  # [rows, groups, depth], in random order
+
+
+def without_padding(tensor: Floats, mask: NDArray[np.bool_] | None) -> Floats:
+    if mask is None or mask.all():
+        return tensor
+    if tensor.ndim == 3 and tensor.shape[:2] == mask.shape:
+        return tensor[mask]
+    if tensor.ndim == 2 and len(tensor) == mask.size:
+        return tensor[mask.ravel()]
+    return tensor
+
+
+def spread_of(tensor: Floats, turn: int) -> Spread:
+    flat = tensor.reshape(-1)
+    step = max(1, flat.size // _HISTOGRAM_SAMPLE)
+    while math.gcd(step, flat.size) > 1:  # or the sample would keep to some channels or columns
+        step += 1
+    return Spread(flat.min(), flat.max(), top_bits(flat[turn % step :: step]), step)
+
+
+def spread_of_bounds(bounds: Floats) -> Spread:
+    """For a tensor that shows only as pairs of bounds, one for each turn of a loop."""
+    return Spread(bounds.min(initial=0), bounds.max(initial=0), np.empty(0, np.uint16), 1)
+
+
+def channel_sums(product: Product, tensor: Floats) -> tuple[Floats, int]:
+    """Each input channel's sum, and the number of values in it."""
+    count = tensor.size // product.input_channels
+    if product.is_conv:
+        planes = tensor.reshape(*tensor.shape[:2], -1)
+        return (planes @ np.ones(planes.shape[2], np.float32)).sum(0), count
+    return np.ones(count, np.float32) @ tensor.reshape(count, -1), count
+
+
+def sample_rows(product: Product, tensor: Floats, most: int, rng: np.random.Generator) -> RowSample:
+    if not product.is_conv:
+        rows = tensor.reshape(-1, product.input_channels)
+        chosen = rows[rng.permutation(len(rows))[:most], None]
+        return RowSample(rows.min(0), rows.max(0), top_bits(chosen))
+    planes = tensor.reshape(*tensor.shape[:2], -1)
+    low, high = planes.min(2).min(0), planes.max(2).max(0)
+    return RowSample(low, high, top_bits(_patches(product, tensor, most, rng)))
+
+
+def _patches(product: Product, tensor: Floats, most: int, rng: np.random.Generator) -> Floats:
+    rank, pads = len(product.kernel), product.pads
+    if any(pads):
+        tensor = np.pad(tensor, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
+    window = zip(product.kernel, product.dilations, strict=True)
+    spans = [(size - 1) * step + 1 for size, step in window]
+    windows = sliding_window_view(tensor, spans, tuple(range(2, 2 + rank)))
+    windows = windows[(..., *(slice(None, None, step) for step in product.dilations))]
+    places = (len(tensor), *windows.shape[2 : 2 + rank])
+    count = math.prod(places)
+    sample, *at = np.unravel_index(rng.choice(count, min(most, count), replace=False), places)
+    patches = windows[(sample, slice(None), *at)]  # [rows, channels, *kernel]
+    groups = product.layout.groups
+    patches = patches.reshape(len(patches), groups, product.input_channels // groups, -1)
+    return patches.swapaxes(2, 3).reshape(len(patches), groups, -1)

@@ -1,0 +1,35 @@
+"""Graph + statistics + recipe + overrides -> Plan."""
+
+import onnx_ir as ir
+
+from quantmill.calibration.collect import Needs
+from quantmill.config.recipe import Recipe
+from quantmill.graph.products import name_of, product_of
+from quantmill.planning.forms import plan_forms
+from quantmill.planning.half import decide_half
+from quantmill.planning.inputs import plan_inputs
+from quantmill.planning.layers import plan_layers
+from quantmill.planning.plan import Plan
+from quantmill.planning.regions import place
+from quantmill.planning.site import Site
+
+
+def make_plan(site: Site) -> Plan:
+    """The plan is final only if `site.unseen` is still empty."""
+    if site.recipe.base == "fp16":
+        return Plan(decide_half(site), set())
+    plan = Plan(*place(site))
+    plan_inputs(plan, site)
+    plan_forms(plan, site)
+    plan_layers(plan, site)
+    return plan
+
+
+def usual_needs(model: ir.Model, *, ranges: bool, rows: bool) -> Needs:
+    """What every preset asks of this graph, so that one pass serves all recipes."""
+    site = Site(model, Recipe.model_validate("static-fast"))
+    plan_forms(Plan(*place(site)), site)
+    products = [product for node in model.graph if (product := product_of(node))]
+    distinct = {product.input_key: product for product in products}
+    tensors = site.unseen | {name_of(product.data) for product in products}
+    return Needs(tensors, list(distinct.values()), ranges, rows)

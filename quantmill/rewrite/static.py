@@ -1,0 +1,141 @@
+"""Emit nodes with static parameters, in QDQ form."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from quantmill.errors import BadInput
+from quantmill.graph.products import Product, name_of
+from quantmill.graph.values import is_op
+from quantmill.numerics.params import QuantParams, params_from_range
+from quantmill.numerics.types import NumberType
+from quantmill.planning.decisions import Clamp, FollowInput, Requantize, Rescale, integer_inputs
+from quantmill.rewrite.weights import Weights, add_bias, store_twin, weights_of
+from quantmill.rewrite.wiring import Twin, Wiring
+
+_LARGEST_BIAS = 2**30  # the other half of int32 is for the sum of products
+
+
+def emit_product(wiring: Wiring, product: Product) -> None:
+    node = product.node
+    data = wiring.twin_for(product.data, node)
+    weights = weights_of(wiring, wiring.plan.layers[node, 1])
+    inputs = [wiring.dequantize(data)]
+    if weights.bias is not None and not is_op(node, "MatMul"):
+        weights, bias = _integer_bias(wiring, weights, data.params)
+        inputs.append(wiring.dequantize(bias))
+    inputs.insert(1, wiring.dequantize(store_twin(wiring, weights, product.layout.axis)))
+    if any(_breaks_fusion(t) for t in (data.params.type, weights.type)):
+        inputs = [wiring.fence(value) for value in inputs]
+    wiring.rewire(node, inputs)
+    if is_op(node, "MatMul") and weights.bias is not None:
+        result = add_bias(wiring, weights, node.outputs[0])
+        wiring.add_group(node, (), result.producer())
+        wiring.define(product.output, result)
+    else:
+        _define_outputs(wiring, node)
+
+
+def _define_outputs(wiring: Wiring, node: ir.Node) -> None:
+    for value in node.outputs:
+        wiring.define(value)
+    wiring.add_group(node, [wiring.twins[v] for v in node.outputs if v in wiring.plan.produced])
+
+
+def _breaks_fusion(number_type: NumberType) -> bool:
+    """onnxruntime fuses float8 into kernels that do not take it, and then fails to load."""
+    return number_type.is_float8
+
+
+def _integer_bias(wiring: Wiring, weights: Weights, data: QuantParams) -> tuple[Weights, Twin]:
+    """Kernels add the bias to their sums, so its scale is the input's times the weights'."""
+    bias, layer = weights.bias, weights.layer
+    assert bias is not None
+    least = np.abs(bias) / np.float32(_LARGEST_BIAS) / data.scale
+    overflows = bool((least > weights.scale[:, 0]).any())
+    has_kernel = all(t.bits == 8 and not t.is_float8 for t in (data.type, weights.type))
+    has_kernel &= not layer.format.block_size
+    if overflows and has_kernel and layer.pinned:
+        raise BadInput(
+            f"The override of {weights.stem} makes its scale so small that its layer's bias "
+            f"overflows int32. Give it a scale of at least {least.max():.3g}."
+        )
+    if overflows and has_kernel:
+        weights = weights.coarsened(least)
+    own = weights.params(0)
+    if has_kernel or not (overflows or own.block_size or own.type.is_float8 or data.type.is_float8):
+        scale = np.maximum(own.scale * data.scale, np.finfo(np.float32).tiny)
+        params = QuantParams(NumberType.INT32, scale, np.zeros(()), own.axis)
+    else:
+        scale = np.asarray(np.abs(bias).max() / 2**23 or 1)
+        params = QuantParams(NumberType.INT32, scale, np.zeros(()))
+    return weights, wiring.stored(params.quantize(bias), params, f"{weights.stem}_bias")
+
+
+def emit_node(
+    wiring: Wiring, node: ir.Node, decision: FollowInput | Clamp | Rescale | Requantize
+) -> None:
+    twins = {
+        index: wiring.twin_for(value, node)
+        for index in integer_inputs(decision)
+        if (value := node.inputs[index])
+    }
+    first, output = next(iter(twins.values())), node.outputs[0]
+    form = wiring.plan.forms.get(output)
+    if form and (isinstance(decision, Rescale) or _clips_already(decision, first.params, form)):
+        wiring.define(output, twin=replace(first, params=form))
+    elif form and is_op(node, "HardSigmoid", "HardSwish"):
+        wiring.define(output, twin=_hard_gate(wiring, node, first, form))
+    elif form and is_op(node, "ReduceMean"):
+        twin = _integer_op(wiring, "GlobalAveragePool", [first], form, name_of(output))
+        if not node.attributes.get_int("keepdims", 1):
+            twin = _integer_op(wiring, "Flatten", [twin], form, f"{output.name}_flat")
+        wiring.define(output, twin=twin)
+    else:
+        inputs = [
+            wiring.dequantize(twins[index]) if index in twins else wiring.float_for(value, node)
+            for index, value in enumerate(node.inputs)
+        ]
+        wiring.rewire(node, inputs)
+        _define_outputs(wiring, node)
+
+
+def _clips_already(decision: object, before: QuantParams, after: QuantParams) -> bool:
+    if not isinstance(decision, Clamp) or before != after:
+        return False
+    bounds, ends = after.quantize([decision.low, decision.high]), after.quantize([-np.inf, np.inf])
+    return bool((bounds == ends).all())
+
+
+def _hard_gate(wiring: Wiring, node: ir.Node, data: Twin, form: QuantParams) -> Twin:
+    """`clip(alpha * x + beta, 0, 1)`: alpha joins the scale, and the output's range clips."""
+    is_swish, stem = is_op(node, "HardSwish"), name_of(node.outputs[0])
+    alpha = 1 / 6 if is_swish else node.attributes.get_float("alpha", 0.2)
+    beta = node.attributes.get_float("beta", 0.5)
+    number_type = data.params.type
+    scaled = replace(data, params=replace(data.params, scale=data.params.scale * np.float32(alpha)))
+    offset = params_from_range(beta, beta, number_type)
+    addend = wiring.stored(offset.quantize(np.float32(beta)), offset, f"{stem}_beta")
+    if not is_swish:
+        return _integer_op(wiring, "Add", [scaled, addend], form, stem)
+    unit = params_from_range(0, 1, number_type)
+    gate = _integer_op(wiring, "Add", [scaled, addend], unit, f"{stem}_gate")
+    return _integer_op(wiring, "Mul", [data, gate], form, stem)
+
+
+def _integer_op(
+    wiring: Wiring,
+    op_type: str,
+    inputs: list[Twin],
+    form: QuantParams,
+    stem: str,
+    **attributes: Any,
+) -> Twin:
+    result = wiring.op(op_type, *map(wiring.dequantize, inputs), out=f"{stem}_exact", **attributes)
+    node = result.producer()
+    assert node is not None
+    twin = wiring.quantize(result, form, stem)
+    wiring.add_group(node, [twin])
+    return twin

@@ -1,0 +1,94 @@
+"""Predict the rounding noise of the products that read one tensor, under any channel scaling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quantmill.calibration.statistics import Rows
+from quantmill.graph.products import Product
+
+Floats = NDArray[np.float32]
+
+_ROWS, _CHANNELS = 384, 96  # samples of the input's rows and of the weights' output channels
+_WEIGHT_CODES = 100  # on each side of zero, as the saturation bound leaves them
+_TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class RowScaling:
+    """Each row's scale is its largest value over `255 - zero_point`, and at least `floor`.
+
+    With `two_sided`, it is the largest magnitude. Otherwise the floor makes room for the most
+    negative value that calibration saw, which saves a pass and most of a bit after GELU.
+    """
+
+    zero_point: int = 128
+    floor: float = 1e-20  # an all-zero row must not divide by zero
+    two_sided: bool = True
+
+
+class NoiseModel:
+    """Noise is given as a share of the outputs' variance, averaged over the products."""
+
+    def __init__(self, products: Sequence[Product], rows: Rows, weight_share: float) -> None:
+        """`weight_share` is how much of the weights' noise is left after careful rounding."""
+        first = products[0]
+        sample = first.by_channel(rows.read(_ROWS))
+        self.mean: Floats = sample.mean(0)
+        self.trailing_axes = len(first.kernel)
+        self.low, self.high = rows.low, rows.high
+        self._sample, self._variance = sample, sample.var(0)
+        self._weight_share = weight_share / len(products)
+        self._peaks: list[Floats] = []  # [groups, channels, input channels of the group]
+        self._taps: list[int] = []
+        self.gain = np.zeros_like(self.mean)  # how much each input channel's noise counts
+        for product in products:
+            matrices = product.matrices()
+            groups, channels, _ = matrices.shape
+            chosen = matrices[:, :: max(1, channels // _CHANNELS)]
+            taps = np.abs(chosen).reshape(groups, chosen.shape[1], -1, len(self.mean) // groups)
+            power = np.square(taps).sum((1, 2)).reshape(-1)
+            signal = float(power @ self._variance) + _TINY
+            if groups > 1:  # each channel stands alone, so a faint one counts as much as any
+                signal_of = (power * self._variance).reshape(groups, -1).sum(1, keepdims=True)
+                signal_of = np.sqrt(signal_of * signal / groups) * groups + signal * 1e-3
+                taps = taps / np.sqrt(signal_of)[..., None, None]
+            else:
+                taps = taps / np.sqrt(signal)
+            self.gain += np.square(taps).sum((1, 2)).reshape(-1) / len(products)
+            self._peaks.append(taps.max(2))
+            self._taps.append(taps.shape[2])
+
+    def of_weights(self, scale: Floats) -> float:
+        noise = 0.0
+        for peaks, taps in zip(self._peaks, self._taps, strict=True):
+            grouped = scale.reshape(len(peaks), 1, -1)
+            steps = np.square((peaks * grouped).max(2) / _WEIGHT_CODES).sum(1)
+            noise += taps * float(
+                steps @ (self._variance / scale**2).reshape(len(peaks), -1).sum(1)
+            )
+        return noise / 12 * self._weight_share
+
+    def of_static_input(self, scale: Floats, shift: Floats) -> float:
+        low, high = ((self.low - shift) / scale).min(), ((self.high - shift) / scale).max()
+        return self._of_step(float(max(high, 0) - min(low, 0)) / 255, scale)
+
+    def of_row_scaled_input(self, scale: Floats, shift: Floats) -> tuple[float, RowScaling]:
+        sample = (self._sample - shift) / scale
+        highs, lows = sample.max(1), sample.min(1)
+        lowest = max(float(((shift - self.low) / scale).max()), 0)
+        best, step = RowScaling(), 1.1 * _rms(np.maximum(highs, -lows) / 127)  # 1.1: it is slower
+        for zero_point in (8, 16, 32, 64):
+            floor = max(lowest / zero_point, RowScaling.floor)
+            if (own := _rms(np.maximum(highs / (255 - zero_point), floor))) < step:
+                best, step = RowScaling(zero_point, floor, two_sided=False), own
+        return self._of_step(step, scale), best
+
+    def _of_step(self, step: float, scale: Floats) -> float:
+        return step**2 / 12 * float(self.gain @ scale**2)
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))

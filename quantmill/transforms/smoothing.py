@@ -1,0 +1,150 @@
+"""Even out a tensor's channels, and let the weights that read it make up for that.
+
+Xiao et al., "SmoothQuant" (2023); between convolutions, Nagel et al., "Data-free quantization
+through weight equalization" (2019); the shift is from Wei et al., "Outlier suppression+" (2023).
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from quantmill.graph.products import Product, readers, sole_reader
+from quantmill.graph.values import constant_array, input_at, is_op
+from quantmill.transforms.noise import Floats, NoiseModel
+
+# Exponents of each channel's range and of its weights' size.
+_STRENGTHS = [(0.25, 0), (0.5, 0), (0.7, 0), (0.85, 0), (0.3, 0.3), (0.5, 0.5), (0.7, 0.3)]
+_FAINTEST = 1 / 256  # of the widest channel; a quiet channel may wake up on other data
+_WORTH_FOLDING, _WORTH_A_NODE = 0.95, 0.75  # the share of the noise that may be left
+
+
+@dataclass(frozen=True)
+class Affine:
+    """Constants that scale and shift each channel of a tensor, as (node, input index)."""
+
+    scale: tuple[ir.Node, int]
+    shift: tuple[ir.Node, int] | None
+
+
+Source = Affine | Product
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """Products read `(x - shift) / scale`. `source` computes that for free; else a Mul does."""
+
+    scale: Floats
+    shift: Floats
+    source: Source | None
+    trailing_axes: int = 0  # after the tensor's channel axis
+
+    @classmethod
+    def none(cls, channels: int) -> "Smoothing":
+        return cls(np.ones(channels, np.float32), np.zeros(channels, np.float32), None)
+
+    @property
+    def shifts(self) -> bool:
+        return bool(self.shift.any())
+
+
+def choose_smoothing(
+    model: NoiseModel,
+    source: Source | None,
+    input_noise: Callable[[Floats, Floats], float],
+    allowed: bool,
+) -> tuple[Smoothing | None, float]:
+    """The smoothing that leaves the least noise, if any is worth it, and that noise."""
+
+    def noise(option: Smoothing) -> float:
+        return input_noise(option.scale, option.shift) + model.of_weights(option.scale)
+
+    plain = noise(Smoothing.none(len(model.mean)))
+    if not allowed:
+        return None, plain
+    least, best = min(((noise(o), o) for o in _options(model, source)), key=lambda pair: pair[0])
+    is_worth_it = least < plain * (_WORTH_FOLDING if source else _WORTH_A_NODE)
+    return (best, least) if is_worth_it else (None, plain)
+
+
+def _options(model: NoiseModel, source: Source | None) -> Iterator[Smoothing]:
+    shifts = [np.zeros_like(model.mean)]
+    if isinstance(source, Affine) and source.shift:
+        shifts.append((model.low + model.high) / 2)
+    size = np.sqrt(model.gain / (model.gain.max() or 1)).clip(min=_FAINTEST)
+    for shift in shifts:
+        reach = np.maximum(model.high - shift, shift - model.low)
+        reach = (reach / (reach.max() or 1)).clip(min=_FAINTEST)
+        for of_range, of_weights in _STRENGTHS:
+            scale = reach**of_range / size**of_weights
+            # The widest channel keeps its range, which is what lets a Clip pass the scaling.
+            yield Smoothing(
+                (scale * (reach / scale).max()).astype(np.float32),
+                shift,
+                source,
+                model.trailing_axes,
+            )
+
+
+def find_source(
+    tensor: ir.Value,
+    products: Collection[Product],
+    producers: Mapping[ir.Value, Product],
+    is_free: Callable[[ir.Node | ir.Value], bool],
+) -> Source | None:
+    """What could rescale the tensor's channels at no cost, with no effect but on `products`.
+
+    `producers` are the products whose output channels may be rescaled, by output.
+    """
+    first = next(iter(products))
+    channels = first.input_channels
+    if tensor.is_graph_output() or set(readers(tensor)) != {p.node for p in products}:
+        return None
+    may_shift = True
+    while (node := tensor.producer()) is not None and is_free(tensor) and is_free(node):
+        if (producer := producers.get(tensor)) is not None:
+            fits = producer.is_conv == first.is_conv and producer.layout.channels == channels
+            return producer if fits else None
+        if not first.is_conv and (affine := _affine(node, channels, is_free)):
+            return affine if may_shift else Affine(affine.scale, None)
+        passes_shift = is_op(node, "Reshape", "Flatten") and not first.is_conv
+        if not (passes_shift or _passes_scale(node, first)):
+            return None
+        may_shift &= passes_shift
+        before = node.inputs[-1] if is_op(node, "Mul") else node.inputs[0]
+        if before is None or sole_reader(before) is not node:
+            return None
+        tensor = before
+    return None
+
+
+def _passes_scale(node: ir.Node, reader: Product) -> bool:
+    if is_op(node, "Clip"):  # Relu6: each channel now ends at or beyond the most that it reached
+        low = constant_array(input_at(node, 1))
+        return reader.is_conv and low is not None and not low.any()
+    return is_op(node, "Relu", "LeakyRelu", "Mul")
+
+
+def _affine(
+    node: ir.Node, channels: int, is_free: Callable[[ir.Node | ir.Value], bool]
+) -> Affine | None:
+    def vector(of: ir.Node, *indices: int) -> tuple[ir.Node, int] | None:
+        for index in indices:
+            value = input_at(of, index)
+            array = constant_array(value)
+            if value and array is not None and array.shape == (channels,) and is_free(value):
+                return of, index
+        return None
+
+    if is_op(node, "LayerNormalization", "RMSNormalization"):
+        scale, shift = vector(node, 1), vector(node, 2)
+        return Affine(scale, shift) if scale and (shift or not input_at(node, 2)) else None
+    if is_op(node, "Mul"):
+        return Affine(scale, None) if (scale := vector(node, 0, 1)) else None
+    if is_op(node, "Add") and (shift := vector(node, 0, 1)):
+        scaled = node.inputs[1 - shift[1]]
+        before = scaled.producer() if scaled and sole_reader(scaled) and is_free(scaled) else None
+        if before and is_op(before, "Mul") and is_free(before) and (scale := vector(before, 0, 1)):
+            return Affine(scale, shift)
+    return None
