@@ -8,14 +8,16 @@ from collections import ChainMap
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import onnx
+from google.protobuf.message import Message
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from quantmill.errors import BadInput
 from quantmill.graph import protos
-from quantmill.graph.sessions import open_session
+from quantmill.graph.sessions import blaming_input, open_session
 
 _OLDEST_OPSET = 7  # onnxruntime's
 _MOST_PROBLEMS = 20
@@ -36,12 +38,31 @@ def check_model(proto: onnx.ModelProto, source: object) -> None:
             item.domain = ""
     problems = [*_version_problems(proto)] or [
         *_operator_problems(proto),
-        *islice(_wiring_problems(proto.graph, ChainMap()), _MOST_PROBLEMS),
+        *islice(_graph_problems(proto.graph, ChainMap()), _MOST_PROBLEMS),
     ]
     if not proto.graph.output:
         problems.append("it has no outputs. Export it again.")
     if problems:
         raise BadInput.listing(source, problems[:_MOST_PROBLEMS])
+
+
+def check_thoroughly(path: Path, source: str) -> None:
+    """Slow, as it loads the whole model into onnxruntime."""
+    if not _is_utf8(protos.parse_model(protos.map_file(path), source)):
+        raise BadInput(f"{source} holds names or notes that are not UTF-8. Export it again.")
+    with blaming_input(f"{source} is not a valid model"):
+        open_session(path, threads=1, optimize=False, ours=True)
+
+
+def _is_utf8(message: Message) -> bool:
+    """Protobuf hands over a string that it cannot decode as bytes."""
+    for field, value in message.ListFields():
+        items = value if field.is_repeated else [value]
+        if field.type == field.TYPE_STRING and any(isinstance(item, bytes) for item in items):
+            return False
+        if field.type == field.TYPE_MESSAGE and not all(map(_is_utf8, items)):
+            return False
+    return True
 
 
 def _version_problems(proto: onnx.ModelProto) -> Iterator[str]:
@@ -88,7 +109,7 @@ def _operator_problems(proto: onnx.ModelProto) -> list[str]:
     return list(problems.values())
 
 
-def _wiring_problems(graph: onnx.GraphProto, outer: ChainMap[str, None]) -> Iterator[str]:
+def _graph_problems(graph: onnx.GraphProto, outer: ChainMap[str, None]) -> Iterator[str]:
     names = [item.name for item in (*graph.input, *graph.initializer)]
     own = dict.fromkeys(["", *names, *(name for node in graph.node for name in node.output)])
     visible = outer.new_child(own)
@@ -97,7 +118,13 @@ def _wiring_problems(graph: onnx.GraphProto, outer: ChainMap[str, None]) -> Iter
             if name not in own and name not in visible:
                 yield f"{_label(node)}: nothing produces its input {name}. Export the model again."
         for body in protos.bodies(node):
-            yield from _wiring_problems(body, visible)
+            yield from _graph_problems(body, visible)
+    for tensor in graph.initializer:
+        if tensor.data_location != onnx.TensorProto.EXTERNAL:
+            try:
+                onnx.numpy_helper.to_array(tensor)
+            except (ValueError, TypeError, KeyError):
+                yield f"{tensor.name}: its data does not fit its type and shape. Export it again."
     for output in graph.output:
         if output.name not in own:
             yield f"output {output.name}: nothing in its graph produces it. Export the model again."

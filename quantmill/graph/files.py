@@ -33,13 +33,7 @@ def read_model(path: Path, *, checked_as: str | None = None) -> ir.Model:
     if checked_as:
         _make_dense(proto)
         check_model(proto, source)
-    try:
-        model = ir.serde.deserialize_model(proto)
-    except ir.serde.SerdeError as error:
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        raise BadInput(f"{source} is not a valid model: {cause}. Export it again.") from error
+    model = ir.serde.deserialize_model(proto)
     for graph in all_graphs(model):
         for value in graph.initializers.values():
             if isinstance(value.const_value, ir.ExternalTensor):

@@ -26,7 +26,7 @@ Upgrade = Callable[[ir.Node, Names], None]
 
 
 def raise_opset(model: ir.Model, version: int) -> None:
-    """Nodes and tensors stay the same objects. Functions must have been inlined."""
+    """Nodes and tensors stay the same objects. `version` is 11 or more; functions are inlined."""
     current = model.opset_imports.get("")
     if current is not None and current >= version:
         return
@@ -66,11 +66,8 @@ def _dropping(name: str) -> Upgrade:
     return upgrade
 
 
-def _renaming(op_type: str) -> Upgrade:
-    def upgrade(node: ir.Node, _: Names) -> None:
-        node.op_type = op_type
-
-    return upgrade
+def _scatter(node: ir.Node, _: Names) -> None:
+    node.op_type = "ScatterElements"
 
 
 def _refuse(node: ir.Node, _: Names) -> None:
@@ -84,42 +81,52 @@ def _top_k(node: ir.Node, names: Names) -> None:
     _feed(node, 1, "k", np.array([node.attributes.pop("k").as_int()], np.int64), names)
 
 
+def _before(node: ir.Node, names: Names, op_type: str, *inputs: Any, **attributes: Any) -> ir.Value:
+    made = ir.node(op_type, inputs, attributes, name=names.fresh(f"{node.name}_{op_type}"))
+    made.outputs[0].name = names.fresh(f"{made.name}_output")
+    scope_of(node).insert_before(node, made)
+    return made.outputs[0]
+
+
 def _resize(node: ir.Node, names: Names) -> None:
-    scales = node.inputs[1]
-    assert scales is not None
-    set_input(node, 2, scales)
+    """onnxruntime's nearest neighbour rounded down on axes that grow, and up on the others."""
+    data, scales = node.inputs
     _feed(node, 1, "roi", np.zeros(0, np.float32), names)
     known = constant_array(scales)
-    shrinks = known is not None and bool(np.any(known < 1))  # onnxruntime rounded up for these
-    node.attributes.add(ir.AttrString("coordinate_transformation_mode", "asymmetric"))
-    node.attributes.add(ir.AttrString("nearest_mode", "ceil" if shrinks else "floor"))
+    may_shrink = node.op_type == "Resize" and (known is None or np.any(known < 1))
+    grid = {"coordinate_transformation_mode": "asymmetric"}
+    if may_shrink and node.attributes.get_string("mode", "nearest") == "nearest":
+        one = add_constant(scope_of(node), names.fresh("one"), np.ones((), np.float32))
+        down, scales = (_before(node, names, bound, scales, one) for bound in ("Min", "Max"))
+        data = _before(
+            node, names, "Resize", data, node.inputs[1], down, nearest_mode="ceil", **grid
+        )
+    node.op_type = "Resize"
+    node.resize_inputs(3)
+    node.replace_input_with(0, data)
+    node.replace_input_with(2, scales)
+    for name, value in {**grid, "nearest_mode": "floor"}.items():
+        node.attributes.add(ir.AttrString(name, value))
 
 
 def _softmax(node: ir.Node, names: Names) -> None:
     """It used to span every axis from `axis` on."""
-    data, result = node.inputs[0], node.outputs[0]
+    data = node.inputs[0]
     assert data is not None
     axis = node.attributes.get_int("axis", 1)
     if axis == -1 or (data.shape is not None and all(d == 1 for d in data.shape[axis:][1:])):
         node.attributes.add(ir.AttrInt64("axis", axis))
         return
-
-    def make(op_type: str, *inputs: ir.Value, **attributes: Any) -> ir.Node:
-        made = ir.node(op_type, inputs, attributes, name=names.fresh(f"{node.name}_{op_type}"))
-        made.outputs[0].name = names.fresh(f"{made.name}_output")
-        return made
-
-    shape, flatten = make("Shape", data), make("Flatten", data, axis=axis)
-    reshape = make("Reshape", data, shape.outputs[0])
-    restored = reshape.outputs[0]
-    result.replace_all_uses_with(restored, replace_graph_outputs=True)
-    restored.name, result.name = result.name, restored.name
-    restored.type, restored.shape, result.shape = result.type, result.shape, None
-    reshape.replace_input_with(0, result)
-    node.replace_input_with(0, flatten.outputs[0])
-    node.attributes.add(ir.AttrInt64("axis", 1))
-    scope_of(node).insert_before(node, [shape, flatten])
-    scope_of(node).insert_after(node, reshape)
+    shape = _before(node, names, "Shape", data)
+    flat = _before(node, names, "Flatten", data, axis=axis)
+    rows = _before(node, names, node.op_type, flat, axis=1)
+    inner = rows.producer()
+    assert inner is not None
+    inner.name, node.name = node.name, inner.name  # exclusions know the operator by its name
+    node.replace_input_with(0, rows)
+    set_input(node, 1, shape)
+    node.op_type = "Reshape"
+    node.attributes.clear()
 
 
 def _roi_align(node: ir.Node, _: Names) -> None:
@@ -164,12 +171,11 @@ _UPGRADES: list[tuple[int, set[str], Upgrade]] = [
     (9, {"Upsample"}, _to_inputs("scales", dtype=np.float32)),
     (10, {"Slice"}, _to_inputs("starts", "ends", "axes")),
     (10, {"TopK"}, _top_k),
-    (10, {"Upsample"}, _renaming("Resize")),
     (11, {"Clip"}, _to_inputs("min", "max", dtype=None)),
     (11, {"Pad"}, _to_inputs("pads")),
     (11, {"Pad"}, _to_inputs("value", dtype=None, first=2)),
-    (11, {"Resize"}, _resize),
-    (11, {"Scatter"}, _renaming("ScatterElements")),
+    (11, {"Resize", "Upsample"}, _resize),
+    (11, {"Scatter"}, _scatter),
     (12, {"Dropout"}, _dropping("ratio")),
     (13, {"ReduceSum", "Squeeze", "Unsqueeze"}, _to_inputs("axes")),
     (13, {"Split"}, _to_inputs("split")),

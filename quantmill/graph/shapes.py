@@ -18,7 +18,12 @@ def infer_shapes(model: ir.Model) -> None:
 
     Tensor names must be unique across scopes.
     """
-    inferred = onnx.shape_inference.infer_shapes(skeleton(model), data_prop=True)
+    proto = skeleton(model)
+    for info in (*proto.graph.input, *proto.graph.output):
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.dim_value < 0:  # some exporters mean "unknown", but inference would multiply it
+                dim.ClearField("dim_value")
+    inferred = onnx.shape_inference.infer_shapes(proto, data_prop=True)
     types = {
         info.name: info.type
         for graph in protos.all_graphs(inferred)

@@ -57,7 +57,8 @@ def _data_locations(store: Store, path: Path, digest: str, source: str) -> list[
     def build(_: Path) -> list[str]:
         from quantmill.graph.protos import data_locations, map_file, parse_model
 
-        return data_locations(parse_model(map_file(path), redact(source)), redact(source))
+        name = redact(source)
+        return data_locations(parse_model(map_file(path), name), name)
 
     return list(store.fetch(store.key("data-locations", model=digest), build).value)
 

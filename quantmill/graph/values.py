@@ -83,7 +83,8 @@ class Names:
     """Hands out names that no tensor or node of a model has, in any scope."""
 
     def __init__(self, model: ir.Model) -> None:
-        self._taken = {item.name for item in (*all_values(model), *all_nodes(model))}
+        self._taken = {value.name for value in all_values(model)}
+        self._taken.update(node.name for node in all_nodes(model))
         self._last_suffix: dict[str, int] = {}
 
     def fresh(self, stem: str) -> str:

@@ -62,7 +62,8 @@ class NumberType(StrEnum):
             return np.dtype(self.value)
         import ml_dtypes  # slow to import, and 8-bit models never need it
 
-        return np.dtype(getattr(ml_dtypes, self.value.replace("float8", "float8_")))
+        scalar: type[np.generic] = getattr(ml_dtypes, self.value.replace("float8", "float8_"))
+        return np.dtype(scalar)
 
     @property
     def onnx_type(self) -> int:

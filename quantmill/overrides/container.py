@@ -125,10 +125,9 @@ class Overrides(Mapping[str, list[Override]]):
         self, model: Path | str, activation_type: str = "uint8", weight_type: str = "int8"
     ) -> None:
         """Raise BadInput, with every problem, unless these overrides suit the model file."""
-        from quantmill.graph.files import read_model
-        from quantmill.graph.prepare import prepare
+        from quantmill.graph.prepare import read_prepared
 
-        lookup = Lookup(prepare(read_model(Path(model), checked_as=str(model))))
+        lookup = Lookup(read_prepared(Path(model), str(model))[1])
         types = NumberType.of(activation_type), NumberType.of(weight_type)
         if problems := override_problems(Parsed(self.tensors), lookup, *types):
             raise BadInput.listing("overrides", problems)

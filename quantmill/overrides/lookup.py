@@ -26,12 +26,12 @@ class Lookup:
         found, names, seen = [], [tensor], {tensor}
         for name in names:
             for node in map(self.nodes.__getitem__, self.tensors[name].consumers):
-                if node.fate != "removed":
+                if node.fate == "removed":
+                    onward = [output for output in node.outputs if output and output not in seen]
+                    seen.update(onward)
+                    names += onward
+                elif node.fate != "unused":
                     found.append((node, name))
-                    continue
-                onward = [output for output in node.outputs if output and output not in seen]
-                seen.update(onward)
-                names += onward
         return found
 
     def nodes_named(self, pattern: str) -> set[str]:

@@ -127,5 +127,5 @@ def _name_problems(recipe: Recipe, lookup: Lookup) -> Iterator[str]:
     for name in recipe.layers:
         if name not in lookup.nodes:
             yield f"layers: {name} is no node.{did_you_mean(name, list(lookup.nodes))}"
-        elif lookup.nodes[name].fate == "removed":
+        elif lookup.nodes[name].fate in ("removed", "unused"):
             yield f"layers: {name} does not remain once the model is loaded; name another node"

@@ -31,11 +31,10 @@ def load_model(store: Store, source: str, keep: tuple[str, ...] = ()) -> LoadedM
 
 def _prepare(path: Path, source: str, keep: tuple[str, ...], folder: Path) -> Interface:
     from quantmill.graph.catalog import interface_of
-    from quantmill.graph.files import read_model, write_model
-    from quantmill.graph.prepare import prepare
+    from quantmill.graph.files import write_model
+    from quantmill.graph.prepare import read_prepared
 
-    model = read_model(path, checked_as=source)
-    catalog = prepare(model, keep, source)
+    model, catalog = read_prepared(path, source, keep)
     (folder / "catalog.json").write_bytes(catalog.model_dump_json(exclude_defaults=True).encode())
     write_model(model, folder, external=True)
     return interface_of(model)

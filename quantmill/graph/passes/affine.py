@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from quantmill.graph.edits import Edits
 from quantmill.graph.values import all_nodes, constant_array, input_at, is_op, is_used
 
+_MASK = 1000  # a shift this large hides values, and would swamp the range of the layer
+
 Affine = tuple[NDArray[np.float64], NDArray[np.float64]]  # gain and shift, each (channels,)
 
 
@@ -62,7 +64,7 @@ def _fold_next(layer: ir.Node, edits: Edits) -> bool:
 
 def _channel_numbers(layer: ir.Node, shape: tuple[int, ...]) -> NDArray[np.intp]:
     """Output channel numbers, laid out against the weight as (groups, rows, columns, 1)."""
-    if is_op(layer, "Conv") or layer.attributes.get_int("transB", 0):
+    if is_op(layer, "Conv") or layer.attributes.get_int("transB"):
         return np.arange(shape[0]).reshape(1, -1, 1, 1)
     groups = layer.attributes.get_int("group", 1)
     return np.arange(groups * shape[1]).reshape(groups, 1, -1, 1)
@@ -94,4 +96,6 @@ def _elementwise(node: ir.Node, channels: int, rank: int) -> Affine | None:
     if operand.size != aligned[1] or operand.size not in (1, channels):
         return None
     values = np.broadcast_to(operand.reshape(-1).astype(np.float64), channels)
-    return (values, np.zeros(channels)) if is_op(node, "Mul") else (np.ones(channels), values)
+    if is_op(node, "Mul"):
+        return values, np.zeros(channels)
+    return (np.ones(channels), values) if np.all(np.abs(values) < _MASK) else None

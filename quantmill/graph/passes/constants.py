@@ -1,12 +1,10 @@
 """Evaluate the nodes whose inputs are all constants."""
 
 import math
-from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
-from numpy.typing import NDArray
 
 from quantmill.graph.edits import Edits
 from quantmill.graph.passes.initializers import replace_with_constants
@@ -20,7 +18,7 @@ _NEVER = {
     "DequantizeLinear",  # its input is a weight that was quantized on purpose
     "Identity",  # those that are left give a name that is needed
 }
-_VIEWS = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
+_VIEWS = {"Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 _FREE_GROWTH = 16384  # bytes that a result may have even if its inputs are smaller
 
 Layout = tuple[tuple[int, ...], ir.DataType]
@@ -39,7 +37,7 @@ def fold_constants(model: ir.Model, edits: Edits) -> None:
         if (results := _evaluate(node, inputs, model)) is not None:
             for value in (*node.inputs, *node.outputs):
                 edits.note(value, f"{node.op_type} {node.name} was evaluated at load")
-            replace_with_constants(node, [ir.Tensor(result) for result in results], edits)
+            replace_with_constants(node, results, edits)
 
 
 def _is_plain(dtype: ir.DataType) -> bool:
@@ -49,7 +47,7 @@ def _is_plain(dtype: ir.DataType) -> bool:
 
 def _evaluate(
     node: ir.Node, inputs: dict[str, ir.TensorProtocol], model: ir.Model
-) -> list[NDArray[Any]] | None:
+) -> list[ir.TensorProtocol] | None:
     proto = ir.serde.serialize_node(node)
     types = {
         name: onnx.helper.make_tensor_type_proto(tensor.dtype, tensor.shape.numpy())
@@ -61,11 +59,8 @@ def _evaluate(
     size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in layouts)
     if size > max(_FREE_GROWTH, sum(tensor.nbytes for tensor in inputs.values())):
         return None
-    # Views of a mapped weight cost no memory.
-    if node.op_type == "Transpose":
-        return [inputs[proto.input[0]].numpy().transpose(node.attributes.get_ints("perm"))]
     if node.op_type in _VIEWS and inputs[proto.input[0]].size == math.prod(layouts[0][0]):
-        return [inputs[proto.input[0]].numpy().reshape(layouts[0][0])]
+        return [_view(node, inputs[proto.input[0]], layouts[0][0])]
     graph = onnx.helper.make_graph(
         [proto],
         "fold",
@@ -74,14 +69,27 @@ def _evaluate(
     )
     opsets = [onnx.helper.make_opsetid("", model.opset_imports[""])]
     single = onnx.helper.make_model(graph, ir_version=model.ir_version, opset_imports=opsets)
-    feeds = {name: np.require(tensor.numpy(), requirements="CA") for name, tensor in inputs.items()}
+    feeds = {name: np.require(tensor.numpy(), None, ["C", "A"]) for name, tensor in inputs.items()}
     try:
         session = open_session(
             single.SerializeToString(), 1, optimize=False, ours=True, enable_cpu_mem_arena=False
         )
-        return list(session.run(None, feeds))
+        return [ir.Tensor(result) for result in session.run(None, feeds)]
     except RUNTIME_ERRORS:
         return None  # it may lie in a branch that never runs
+
+
+def _view(node: ir.Node, data: ir.TensorProtocol, shape: tuple[int, ...]) -> ir.TensorProtocol:
+    """Costs no memory: a mapped weight stays mapped, and a lazy one lazy."""
+    order = node.attributes.get_ints("perm")
+
+    def look() -> ir.TensorProtocol:
+        array = data.numpy()
+        is_transpose = node.op_type == "Transpose"
+        return ir.Tensor(array.transpose(order) if is_transpose else array.reshape(shape))
+
+    is_lazy = isinstance(data, ir.LazyTensor)
+    return ir.LazyTensor(look, data.dtype, ir.Shape(shape)) if is_lazy else look()
 
 
 def _result_layouts(
