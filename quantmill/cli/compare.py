@@ -1,6 +1,5 @@
 """`quantmill compare`: runs, or ONNX files made by any tool, in one table."""
 
-import json
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path, PurePath
@@ -27,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     from quantmill.cli.results import show
     from quantmill.config.job import JobSource, read_job
-    from quantmill.publishing.folders import check_unused
+    from quantmill.publishing.folders import check_unused, find_run
     from quantmill.reporting.record import read_record
     from quantmill.steps.compare import compare
     from quantmill.store import open_store, working
@@ -37,7 +36,7 @@ def main(args: Namespace) -> int:
     jobs += [args.job] if args.job else []
     if len(jobs) + bool(args.data) > 1:
         raise BadInput("Give one job, or --data, to judge the models by.")
-    folders = {item: _run_in(Path(item)) for item in items if Path(item).is_dir()}
+    folders = {item: find_run(Path(item)) for item in items if Path(item).is_dir()}
     if args.out:
         check_unused(args.out)
     if len(folders) == len(items) and not (jobs or args.data or args.sets):
@@ -63,14 +62,6 @@ def main(args: Namespace) -> int:
         result = compare(open_store(args.cache), job, models, args.out and args.out.absolute())
     code = show(result, args.json)
     return 0 if code == ExitCode.OVER_BUDGET else code  # the table is what was asked for
-
-
-def _run_in(folder: Path) -> Path:
-    """A job's folder of runs stands for its latest good one."""
-    from quantmill.publishing.folders import LATEST
-
-    pointer = folder / LATEST
-    return folder / json.loads(pointer.read_bytes())["run"] if pointer.exists() else folder
 
 
 def _named(items: list[str]) -> dict[str, str]:

@@ -130,7 +130,7 @@ def tally(reading: OutputReading, expected: Pass, actual: Pass) -> Tally:
             result.columns[axis, a.shape[axis]] = _columns(a, error, axis)
     if reading.kind == "logits" or reading.doubtful:
         p, q = logits(reading, expected), logits(reading, actual)
-        if kept is not None and p.shape[:2] == np.shape(expected.mask) and p.ndim > 2:
+        if kept is not None and reading.token_axis == 1 and p.ndim > 2:
             p, q = p[expected.mask], q[expected.mask]
         same = p.argmax(-1) == q.argmax(-1)
         sums |= {"kl": _divergence(p, q), "agreement": float(same.sum()), "units": same.size}

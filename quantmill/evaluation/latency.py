@@ -18,7 +18,7 @@ from quantmill.evaluation.intervals import median_interval
 from quantmill.evaluation.records import Latency, Setup
 from quantmill.evaluation.running import Source
 from quantmill.graph.records import Interface, LoadedModel
-from quantmill.graph.sessions import CPU, RUNTIME_ERRORS, blaming_input, open_session
+from quantmill.graph.sessions import CPU, blaming_input, open_session
 from quantmill.progress import track
 from quantmill.store import alone
 
@@ -56,12 +56,12 @@ def typical_feeds(
             hint = did_you_mean(name, known) or f" It has {', '.join(sorted(known)) or 'none'}."
             raise BadInput(f"latency.shapes: the model has no {what} named {name}.{hint}")
     for name, info in inputs.items():
-        feed, stated = feeds[name], shapes.get(name)
+        feed = feeds[name]
         lengths: list[Any] = list(feed.shape)
         for axis, axis_name in enumerate(info.shape or ()):
             lengths[axis] = shapes.get(str(axis_name), lengths[axis])
-        if isinstance(stated, tuple):
-            lengths = list(stated)
+        if isinstance(whole := shapes.get(name), tuple):
+            lengths = list(whole)
         free = [axis for axis in range(feed.ndim) if fixed_length(info, axis) is None]
         rows_axis = 1 if feed.ndim == 5 and feed.size == 0 else 0  # a cache of keys and values
         if batch > 1 and rows_axis in free and feed.shape[rows_axis] == 1:
@@ -134,7 +134,8 @@ def time_models(
     shapes = {name: np.shape(feed) for name, feed in feeds.items()}
     run_float = _open_float(baseline, feeds, threads, provider)
     float_turns: list[list[float]] = []
-    latencies, errors = {}, {}
+    latencies: dict[str, Latency] = {}
+    errors = {}
     for group in _groups(list(models), sizes or {}):
         calls = {}
         for name in group:
@@ -143,7 +144,7 @@ def time_models(
                     call = opened(models[name], feeds, threads, provider, kernels or {})[1]
                     call()
                 calls[name] = call
-            except (BadInput, KeyError, *RUNTIME_ERRORS) as error:
+            except BadInput as error:
                 errors[name] = explain(error)
         with alone():
             reference, *others = _take_turns([run_float, *calls.values()], config)

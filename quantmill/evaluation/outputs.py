@@ -8,14 +8,13 @@ import numpy as np
 
 from quantmill.config.metrics import Kind, OutputConfig
 from quantmill.data.tensors import Array, Feeds
+from quantmill.data.tokens import padding_mask, token_matrix
 from quantmill.errors import BadInput
 from quantmill.evaluation.records import OutputReading
 from quantmill.graph.records import TensorInfo
 
 _CACHE = re.compile(r"present|past|new_(past|cache)|.*key_value", re.IGNORECASE)
 _EMBEDDING = re.compile(r"embed|hidden|pool|feature|encoding", re.IGNORECASE)
-_MASKS = ("attention_mask", "input_mask", "mask")
-_TOKENS = ("input_ids", "ids", "tokens", "token_ids", "input_word_ids")
 _WIDEST_LOGITS = 20  # a row with a greater standard deviation is no input to a softmax
 _LEAST_PROBABILITY = 1e-6
 
@@ -30,26 +29,15 @@ class Pass(NamedTuple):
     @classmethod
     def of(cls, feeds: Feeds, outputs: Mapping[str, Any]) -> "Pass":
         arrays = {name: as_array(value) for name, value in outputs.items()}
-        mask, tokens = _matrix(feeds, _MASKS), _matrix(feeds, _TOKENS)
+        tokens = token_matrix(feeds, "input_ids")
         if tokens is None and len(feeds) == 1:
-            tokens = _matrix(feeds, list(feeds))
-        if tokens is not None and tokens.dtype.kind not in "iu":
-            tokens = None
-        # A mask among other things may as well mean that a value is missing.
-        if mask is not None and (tokens is not None or "attention_mask" in feeds):
-            mask = mask != 0
-        else:
-            mask = None
-        return cls(arrays, mask, tokens)
+            (tokens,) = feeds.values()
+        is_text = tokens is not None and np.ndim(tokens) == 2 and tokens.dtype.kind in "iu"
+        return cls(arrays, padding_mask(feeds), tokens if is_text else None)
 
     def first_rows(self, count: int, fed: int) -> "Pass":
         outputs = {name: x[:count] if len(x) == fed else x for name, x in self.outputs.items()}
         return Pass(outputs, *(None if x is None else x[:count] for x in (self.mask, self.tokens)))
-
-
-def _matrix(feeds: Feeds, names: Sequence[str]) -> Array | None:
-    named = (feed for name, feed in feeds.items() if name.removesuffix(":0") in names)
-    return next((feed for feed in named if np.ndim(feed) == 2), None)
 
 
 def as_array(value: Any) -> Array:

@@ -71,7 +71,7 @@ def hook_results(
 
     @cache
     def values(is_float: bool, flags: bytes) -> dict[str, float]:
-        kept = np.frombuffer(flags, bool).nonzero()[0]
+        kept = np.frombuffer(flags, bool).nonzero()[0].tolist()
         predictions = expected if is_float else actual
         try:
             returned = function([predictions[i] for i in kept], [rows[i] for i in kept])

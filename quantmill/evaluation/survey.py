@@ -187,7 +187,7 @@ def _infer_metrics(
         array = answers.passes[0].outputs[output.name]
         if output.kind != "labels" and is_single_column(array, output.axis):
             return bool(np.isin(values, (0, 1)).all())
-        is_elementwise = array.size == np.size(answers.labels) and output.kind == "values"
+        is_elementwise = array.size == np.size(labels[0]) * len(array) and output.kind == "values"
         return not is_elementwise or bool(np.isin(values, (0, 1)).all())
 
     if values.dtype.kind in "US" or (are_classes and any(map(classifies, heads))):

@@ -77,7 +77,9 @@ class Assessment:
     def winner(self) -> Standing | None:
         contenders = {
             s.name: gate.Contender(
-                gate.drift(s.entrant.evaluation), s.size_bytes, s.latency and s.latency.speedup
+                gate.drift(s.entrant.evaluation),
+                s.size_bytes,
+                s.latency.speedup if s.latency else None,
             )
             for s in self.standings
             if s.status == "ok" and s.entrant.evaluation
