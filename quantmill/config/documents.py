@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from quantmill.config.base import as_list
-from quantmill.config.files import MAX_DEPTH, parse_yaml, read_document
+from quantmill.config.files import MAX_BYTES, MAX_DEPTH, parse_yaml, read_document
 from quantmill.config.locations import Written, locate
 from quantmill.credentials import redact
 from quantmill.errors import BadInput
@@ -53,7 +53,7 @@ def plain(value: Any, folder: Path | None = None, depth: int = 0) -> Any:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    document = read_document(path)
+    document = read_document(path, json_limit=MAX_BYTES)
     if not isinstance(document, dict):
         raise BadInput(f"{path} should hold keys and values, one `key: value` to a line.")
     settings: dict[str, Any] = plain(document, Path(locate(path)).parent)

@@ -6,23 +6,23 @@ from typing import Any
 
 from quantmill.errors import BadInput
 
-MAX_YAML_BYTES = 1 << 20
+MAX_BYTES = 1 << 20
 MAX_JSON_BYTES = 32 << 20  # per-channel overrides are long
 MAX_DEPTH = 32
 MAX_YAML_VALUES = 200_000  # once aliases are expanded
 SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def read_document(path: Path | str) -> Any:
+def read_document(path: Path | str, json_limit: int = MAX_JSON_BYTES) -> Any:
     """The content of a file: JSON if its name ends in .json, and YAML otherwise."""
     path = Path(path)
     is_json = path.suffix.lower() == ".json"
-    limit = MAX_JSON_BYTES if is_json else MAX_YAML_BYTES
+    limit = json_limit if is_json else MAX_BYTES
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
         if len(content) > limit:
-            cure = "" if is_json else " Keep long overrides in a JSON file of their own."
+            cure = "" if limit > MAX_BYTES else " Keep long overrides in a JSON file of their own."
             raise BadInput(f"{path} is larger than the limit of {limit >> 20} MB.{cure}")
         text = content.decode("utf-8-sig")
     except OSError as error:
@@ -90,7 +90,7 @@ def parse_yaml(text: str, source: object) -> Any:
 
 def _check_expansion(root: Any, source: object) -> None:
     """A few aliases of aliases can stand for billions of values, or contain themselves."""
-    waiting, count = [(root, 0)], 1
+    waiting, count, characters = [(root, 0)], 1, 0
     while waiting:
         node, depth = waiting.pop()
         if depth > MAX_DEPTH:
@@ -98,6 +98,9 @@ def _check_expansion(root: Any, source: object) -> None:
         if node.id == "scalar":
             if node.tag.endswith(":timestamp"):  # no setting is a date; a name may look like one
                 node.tag = "tag:yaml.org,2002:str"
+            characters += len(node.value)
+            if characters > MAX_BYTES:
+                raise BadInput(f"{source} expands to more than the limit of {MAX_BYTES >> 20} MB.")
             continue
         children = node.value if node.id == "sequence" else [n for p in node.value for n in p]
         waiting += [(child, depth + 1) for child in children]

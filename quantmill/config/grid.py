@@ -22,6 +22,8 @@ MAX_RECIPES = 256
 
 def expand_recipes(given: Any) -> tuple[list[Recipe], list[str]]:
     """The recipes, and the problems of those that could not be read."""
+    if len(as_list(given)) > MAX_RECIPES:
+        return [], [f"recipes: there are more than the limit of {MAX_RECIPES} recipes"]
     entries: list[tuple[str, dict[str, Any]]] = []
     problems: list[str] = []
     for index, entry in enumerate(as_list(given)):
@@ -30,8 +32,6 @@ def expand_recipes(given: Any) -> tuple[list[Recipe], list[str]]:
             entries += [(f"recipes.{index}", point) for point in points]
         except BadInput as error:
             problems.append(f"recipes.{index}: {error}")
-            if len(entries) == MAX_RECIPES:
-                break
 
     uses = Counter(_name_of(entry).lower() for _, entry in entries)
     recipes: dict[str, Recipe] = {}

@@ -8,13 +8,14 @@ from pydantic import BaseModel, ValidationError
 from quantmill.credentials import redact
 from quantmill.errors import did_you_mean
 
+_MOST_PROBLEMS = 200  # a file with more is no job at all
 _MAPPING_EXPECTED = ("model_type", "dict_type", "model_attributes_type")
 
 
 def describe(error: ValidationError, model: type[BaseModel], prefix: str = "") -> list[str]:
     """One line for each place that is wrong."""
     lines: dict[str, str] = {}
-    for problem in error.errors():
+    for problem in error.errors()[:_MOST_PROBLEMS]:
         kind, given = problem["type"], problem["input"]
         keys, known = _follow(model, problem["loc"])
         if kind == "extra_forbidden":

@@ -18,6 +18,7 @@ from quantmill.data.rows import Entry, Row, find_column, named_columns
 from quantmill.data.tables import read_json_lines, read_parquet, read_text_lines
 from quantmill.errors import BadInput
 
+SPOOLED = " (from Python)"  # ends the name of a temporary file, whose path would tell users nothing
 _FILE_NAME = re.compile(r".{1,1000}\.[A-Za-z]\w{0,4}\s*")
 
 
@@ -29,7 +30,10 @@ class Source:
 
     @cached_property
     def title(self) -> str:
-        return self.origin.call if isinstance(self.origin, Hook) else redact(self.origin)
+        if isinstance(self.origin, Hook):
+            return self.origin.call
+        stem = posixpath.basename(self.origin).partition(".")[0]
+        return stem if stem.endswith(SPOOLED) else redact(self.origin)
 
     @cached_property
     def format(self) -> str:

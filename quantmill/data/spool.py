@@ -14,6 +14,7 @@ from quantmill.config.documents import plain
 from quantmill.config.hook import Hook
 from quantmill.config.problems import describe
 from quantmill.data.rows import UNNAMED
+from quantmill.data.sources import SPOOLED
 from quantmill.errors import BadInput
 
 
@@ -30,7 +31,8 @@ def spool(data: Any, folder: Path) -> DataConfig | None:
         settings.pop("evaluation", None)
     for key in SOURCE_KEYS:
         if settings.get(key) is not None:
-            settings[key] = _stored(settings[key], folder / key)
+            name = "data" if key == "path" else f"{key} data"
+            settings[key] = _stored(settings[key], folder / f"{name}{SPOOLED}")
     try:
         return DataConfig.model_validate(plain(settings))
     except ValidationError as error:

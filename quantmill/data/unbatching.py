@@ -7,10 +7,12 @@ import numpy as np
 
 from quantmill.data.feeds import Feeder
 from quantmill.data.rows import Entry, Row
+from quantmill.data.tensors import fixed_length
 from quantmill.errors import BadInput
 from quantmill.graph.records import Interface, TensorInfo
 
 _BATCH_AXIS = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
+_NAMELESS_AXIS = re.compile(r"|unk__\d+|[su]\d+|.*_dim_?0")  # what exporters make up
 
 
 def batched_columns(feeder: Feeder, interface: Interface, row: Row, label: str | None) -> list[str]:
@@ -31,7 +33,8 @@ def batched_columns(feeder: Feeder, interface: Interface, row: Row, label: str |
     (length,) = lengths
     has_label_each = label is not None and np.shape(row[label])[:1] == length != (1,)
     outputs = [info for info in interface.outputs if info.shape is not None]
-    outputs_follow = all(info.shape and not isinstance(info.shape[0], int) for info in outputs)
+    batch = fixed_length(inputs[0], 0)
+    outputs_follow = all(info.shape and fixed_length(info, 0) == batch for info in outputs)
     if not has_label_each and not (outputs_follow and all(map(_has_batch_axis, inputs))):
         return []
     others = [c for c in row if c not in columns and np.shape(row[c])[:1] == length]
@@ -39,9 +42,13 @@ def batched_columns(feeder: Feeder, interface: Interface, row: Row, label: str |
 
 
 def _has_batch_axis(info: TensorInfo) -> bool:
-    if not info.shape or isinstance(info.shape[0], int):
+    if not info.shape:
         return False
-    return bool(_BATCH_AXIS.fullmatch(info.shape[0] or "")) or len(info.shape) == 4
+    first, rank = info.shape[0] or "", len(info.shape)
+    if isinstance(first, int):
+        return first > 1 and rank == 4  # images
+    # With three axes and no names, a recurrent model may well have time first.
+    return bool(_BATCH_AXIS.fullmatch(first) or (_NAMELESS_AXIS.fullmatch(first) and rank != 3))
 
 
 def unbatched(entries: Iterable[Entry], columns: list[str]) -> Iterator[Entry]:

@@ -22,6 +22,7 @@ def test_yaml_reads_as_people_mean_it(tmp_path):
         ("f.yaml", "[" * 500, "deeper than the limit"),
         ("f.yaml", "a: &a [*a]", "deeper than the limit"),
         ("f.yaml", BOMB, "expands to more than the limit"),
+        ("f.yaml", f"[&a {'x' * 9999}{', *a' * 200}]", "expands to more than the limit of 1 MB"),
         ("f.yaml", "#" * (2 << 20), "larger than the limit of 1 MB"),
         ("f.json", '{"a": 1,\n}', "line [12].* is not valid JSON"),
         ("f.json", '{"a": 1, "a": 2}', "key a twice"),

@@ -7,6 +7,7 @@ from onnxruntime.quantization import QuantType
 
 from quantmill.config.job import Job, job_files, read_job, read_jobs
 from quantmill.errors import BadInput
+from quantmill.overrides import Overrides
 
 
 @pytest.fixture
@@ -48,6 +49,13 @@ def test_each_path_is_relative_to_the_file_that_holds_it(write, tmp_path, monkey
     assert Job.model_validate_json(job.model_dump_json()) == pickle.loads(pickle.dumps(job)) == job
     monkeypatch.chdir("/")
     assert read_job(job.to_mapping()) == job
+
+
+def test_another_hook_does_not_inherit_arguments(write):
+    write("base.yaml", "model: m\nmetric: {call: a.py:f, args: {k: 1}}")
+    assert (
+        read_job(write("j.yaml", "extends: base.yaml\nmetric: {call: b.py:g}")).metric[0].args == {}
+    )
 
 
 def test_files_that_extend_each_other_are_refused(write):
@@ -124,6 +132,11 @@ def test_onnxruntimes_overrides_become_json():
     (recipe,) = recipes({"overrides": {"t": [entry]}})
     expected = {"quant_type": "QInt8", "scale": 0.5, "convert": {"recv_nodes": ["n"]}}
     assert json.loads(recipe.model_dump_json())["overrides"] == {"t": [expected]}
+
+
+def test_an_overrides_object_survives_the_job():
+    overrides = Overrides.parse({"w": [{"quant_type": "int8", "axis": 0}]})
+    assert Overrides.parse(recipes({"overrides": overrides})[0].overrides) == overrides
 
 
 def test_the_mapping_and_messages_hold_no_credentials():

@@ -134,6 +134,27 @@ def test_a_feed_whose_first_axis_is_time_stays_whole(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [
+        ([None, 6], 10),
+        (["unk__3", 1, 2, 3], 10),
+        ([5, 1, 2, 3], 10),
+        ([None, 2, 3], 2),
+        ([5, 6], 2),
+        (["nodes", 6], 2),
+    ],
+)
+def test_a_feed_is_taken_apart_only_along_a_likely_batch_axis(tmp_path, shape, count):
+    feeds = [{"x": half.reshape(5, *shape[1:])} for half in (X[:5], X[5:])]
+    assert len(spooled(feeds, tmp_path, interface({"y": shape}, x=shape))) == count
+
+
+def test_messages_about_python_data_name_no_temporary_file(tmp_path):
+    with pytest.raises(BadInput, match=r"^data \(from Python\), sample 0"):
+        spooled({"y": X}, tmp_path)
+
+
 @pytest.mark.parametrize("data", [[], 7, [("x", 1)], [{"x": object()}]])
 def test_python_data_that_is_no_samples_is_refused(tmp_path, data):
     with pytest.raises(BadInput, match="data"):
