@@ -49,6 +49,7 @@ SUITES = {
     "graphs": Suite("Large graphs", "graphs"),
     "large": Suite("A model over 2 GB", "large"),
     "formats": Suite("Ten times the samples", "formats"),
+    "operations": Suite("Cached runs, batches and Dask", "orchestration"),
 }
 
 

@@ -20,7 +20,7 @@ from quantmill.tasks.capacity import cores
 from quantmill.tasks.threads import TICK_S, map_at_once, raise_if_stopped
 
 if TYPE_CHECKING:
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -67,7 +67,7 @@ def on_dask(address: str | None) -> Iterator[None]:
         yield
         return
     try:
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise BadInput("--dask needs prefect-dask. Install Quantmill's dask extra.") from None
     with ExitStack() as stack:

@@ -6,10 +6,10 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from prefect import Task, task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import task_run
-from prefect.transactions import get_transaction
+from prefect.transactions import Transaction, get_transaction
 
 from quantmill.config.job import Job
 from quantmill.config.recipe import Recipe
@@ -35,7 +35,7 @@ def step_task(
         result: R = _attempt(step, cached, store, job, *args, **kwargs)
         return result
 
-    return task(
+    return Task(
         attempt,
         task_run_name=_run_name,
         retries=Job.model_fields["retries"].default,
@@ -60,7 +60,7 @@ def _attempt(
             return isolated(partial(step, store, job, *args, **kwargs), job.step_timeout)
     except Exception as error:
         raise classify(error) from None
-    if cached and (transaction := get_transaction()):
+    if cached and isinstance(transaction := get_transaction(), Transaction):
         transaction.commit()  # Prefect names the state Cached if this is done already
     return result
 

@@ -75,7 +75,10 @@ class Tally:
         overall = decibels(sums["signal"], sums["noise"]) if "signal" in sums else None
         worst = None
         if overall is not None and reading.kind == "values":
-            worst = min([overall, *(columns.worst_db() for columns in self.columns.values())])
+            # The longer axis holds positions, such as queries, unless its slices differ in scale.
+            axes = sorted(self.columns.values(), key=lambda columns: len(columns.signal))
+            axes[1:] = [c for c in axes[1:] if c.signal.max() > _BAND * c.signal.min()]
+            worst = min([overall, *(columns.worst_db() for columns in axes)])
         return Drift(
             output=reading,
             sqnr_db=overall,

@@ -27,7 +27,6 @@ from quantmill.evaluation.scoring import Sheet, builtin_result, hook_results
 from quantmill.evaluation.survey import (
     PREDICTION,
     copied,
-    drawn,
     drive,
     is_batchable,
     prediction_pass,
@@ -96,11 +95,12 @@ class Reference:
         self.metrics = [
             m for m in self.survey.metrics if self.samples.labelled or m.name == "perplexity"
         ]
-        self.samples = drawn(self.samples, limit)
+        if limit:
+            self.samples = self.samples.drawn(limit)
 
     def limited(self, limit: int) -> "Reference":
         few = copy.copy(self)
-        few.samples = drawn(self.samples, limit)
+        few.samples = self.samples.drawn(limit)
         return few
 
     @property

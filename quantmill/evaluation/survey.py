@@ -1,6 +1,5 @@
 """Run a few rows through the float model, to learn how a job's outputs and metrics are read."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -37,18 +36,6 @@ def required_samples(data: DataConfig | None, interface: Interface, part: Part) 
     return samples
 
 
-def drawn(samples: Samples, limit: int | None) -> Samples:
-    """A fixed random draw: a set is often sorted by class."""
-    if not limit or limit >= len(samples):
-        return samples
-    few = copy.copy(samples)
-    chosen = np.flatnonzero(samples._chosen)
-    few._chosen = bytearray(len(samples._chosen))
-    for index in np.random.default_rng(0).permutation(chosen)[:limit]:
-        few._chosen[index] = 1
-    return few
-
-
 def drive(model: Runnable, batch: Batch) -> tuple[list[Any], list[tuple[Feeds, dict[str, Any]]]]:
     """A predict hook's predictions, and each run that it made."""
     assert batch.predict
@@ -78,7 +65,7 @@ def prediction_pass(predictions: Sequence[Any], place: str) -> Pass:
 
 
 def take_survey(job: Job, interface: Interface, model: Runnable, samples: Samples) -> Survey:
-    samples = drawn(samples, _ROWS)
+    samples = samples.drawn(_ROWS)
     batches, passes, predictions, fed_bytes, output_bytes = [], [], [], 0, 0
     for batch in samples.batches(1):
         if batch.predict:

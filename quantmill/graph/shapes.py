@@ -10,6 +10,7 @@ from quantmill.graph.checks import runtime_schemas
 from quantmill.graph.files import skeleton
 from quantmill.graph.values import all_nodes, all_values, is_op
 
+_MOST_ROUNDS = 3
 _INVENTED_DIMENSION = re.compile(r"unk__\d+")
 
 
@@ -18,6 +19,27 @@ def infer_shapes(model: ir.Model) -> None:
 
     Tensor names must be unique across scopes.
     """
+    for _ in range(_MOST_ROUNDS):
+        _infer_with_onnx(model)
+        if not sum(map(_rank_reshape, all_nodes(model))):
+            break
+    for node in all_nodes(model):
+        if any(value.type is None for value in node.outputs):
+            _type_from_schema(node)
+
+
+def _rank_reshape(node: ir.Node) -> bool:
+    """Before opset 14, ONNX does not take a Reshape's rank from the length of its shape input."""
+    if not is_op(node, "Reshape") or node.outputs[0].shape is not None:
+        return False
+    length = node.inputs[1] and node.inputs[1].shape
+    if not length or not isinstance(length[0], int) or node.outputs[0].is_graph_output():
+        return False
+    node.outputs[0].shape = ir.Shape([None] * length[0])
+    return True
+
+
+def _infer_with_onnx(model: ir.Model) -> None:
     proto = skeleton(model)
     for info in (*proto.graph.input, *proto.graph.output):
         for dim in info.type.tensor_type.shape.dim:
@@ -38,9 +60,6 @@ def infer_shapes(model: ir.Model) -> None:
         if (shape := ir.serde.deserialize_type_proto_for_shape(found)) is not None:
             dims = [None if _INVENTED_DIMENSION.fullmatch(str(dim)) else dim for dim in shape]
             value.shape = ir.Shape(dims)
-    for node in all_nodes(model):
-        if any(value.type is None for value in node.outputs):
-            _type_from_schema(node)
 
 
 def _type_from_schema(node: ir.Node) -> None:

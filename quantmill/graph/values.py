@@ -8,7 +8,12 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 
+_WITH_BODIES = {"If", "Loop", "Scan", "SequenceMap"}
+
+
 def bodies(node: ir.Node) -> Iterator[ir.Graph]:
+    if not node.domain and node.op_type not in _WITH_BODIES:
+        return  # every walk asks this of every node, and reading attributes is slow
     for attribute in node.attributes.values():
         if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref():
             yield attribute.as_graph()

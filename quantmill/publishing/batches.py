@@ -47,7 +47,7 @@ def failure(name: str, error: Exception) -> RunResult:
 
 
 def gather_jobs(sources: Iterable[JobSource], sets: Sequence[str] = ()) -> list[Job | RunResult]:
-    """Every job, in order. One that cannot be read is a failed result, and does not stop the rest."""
+    """Every job, in order. One that cannot be read becomes a failed result."""
     found: list[Job | RunResult] = []
     files_seen, names_seen = set(), set()
     for number, source in enumerate(sources, 1):

@@ -13,7 +13,7 @@ _LIBRARIES = ("numpy", "onnx", "onnx-ir", "onnxruntime", "pillow", "scipy", "tok
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def value_digest(value: object) -> str:

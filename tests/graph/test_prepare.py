@@ -141,6 +141,14 @@ def test_average_pool_loses_only_attributes_that_change_nothing(name, attribute,
     assert [attribute in node.attributes for node in pools] == [False, True]
 
 
+def test_an_old_softmax_over_the_last_axis_of_a_reshape_stays_one_node(load_case):
+    b = Builder("heads")
+    x = b.input(8)
+    shape = b.op("Concat", b.op("Gather", b.op("Shape", x), b.ints([0])), b.ints([2, 4]), axis=0)
+    b.output(b.op("Softmax", b.op("Reshape", x, shape), axis=2), [2, 4])
+    assert operators(load_case(b.finish(opset=11)))[-2:] == ["Reshape", "Softmax"]
+
+
 def test_unsorted_nodes_sparse_weights_and_negative_dimensions_load(load_case):
     b = Builder("untidy")
     x = b.op("MatMul", b.input(4, 4), b.weight(4, 4, name="w"))

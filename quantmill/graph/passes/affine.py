@@ -51,7 +51,7 @@ def _fold_next(layer: ir.Node, edits: Edits) -> bool:
         new_bias = (bias * gain + shift).astype(weight.dtype)
     if not (np.isfinite(new_weight).all() and np.isfinite(new_bias).all()):
         return False
-    reason = f"{node.op_type} {node.name} was folded into {layer.name}"
+    reason = f"{node.name} was folded into {layer.name}"
     if not is_op(node, "Add"):
         edits.set_weight(layer, 1, new_weight, reason)
     if input_at(layer, 2) or not is_op(node, "Mul"):

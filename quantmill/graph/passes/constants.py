@@ -36,7 +36,7 @@ def fold_constants(model: ir.Model, edits: Edits) -> None:
             continue
         if (results := _evaluate(node, inputs, model)) is not None:
             for value in (*node.inputs, *node.outputs):
-                edits.note(value, f"{node.op_type} {node.name} was evaluated at load")
+                edits.note(value, f"{node.name} was evaluated at load")
             replace_with_constants(node, results, edits)
 
 

@@ -12,7 +12,7 @@ def remove_identities(model: ir.Model, edits: Edits) -> None:
         data = input_at(node, 0)
         if data is None or not _passes_on(node, data) or not edits.may_touch(node, *node.outputs):
             continue
-        result, reason = node.outputs[0], f"{node.op_type} {node.name} changes nothing"
+        result, reason = node.outputs[0], f"{node.name} changes nothing"
         if not result.is_graph_output():
             edits.note(result, reason)
             result.replace_all_uses_with(data)

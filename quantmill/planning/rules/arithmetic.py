@@ -30,7 +30,7 @@ def scale(node: ir.Node, site: Site) -> Decision:
         return KeepFloat("onnxruntime has no integer kernel for it")
     for factor in map(constant_array, node.inputs):
         sizes = np.abs(factor[factor != 0]) if factor is not None else np.ones(1)
-        if sizes.size and sizes.max() > 16 * sizes.min():
+        if sizes.size and sizes.max() / 16 > sizes.min():
             return KeepFloat("its factors differ too much to share one scale")
     return Requantize((0, 1))
 

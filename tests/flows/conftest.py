@@ -1,0 +1,13 @@
+import pytest
+
+from tests.flows.rig import Rig
+
+
+@pytest.fixture
+def rig(tmp_path, prefect_server, monkeypatch):
+    """Flows called in the test's own process use the same folder and cache."""
+    rig = Rig(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("QUANTMILL_CACHE", str(rig.cache))
+    yield rig
+    rig.close()
