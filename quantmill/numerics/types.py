@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 
@@ -60,8 +61,6 @@ class NumberType(StrEnum):
     def dtype(self) -> np.dtype[Any]:
         if self.bits != 4 and not self.is_float8:
             return np.dtype(self.value)
-        import ml_dtypes  # slow to import, and 8-bit models never need it
-
         scalar: type[np.generic] = getattr(ml_dtypes, self.value.replace("float8", "float8_"))
         return np.dtype(scalar)
 
