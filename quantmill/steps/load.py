@@ -1,15 +1,15 @@
 """Load a job's model: find it, check it and store its normal form."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from quantmill.config.job import Job
 from quantmill.credentials import redact
+from quantmill.graph.importing import import_onnx_ir
 from quantmill.graph.records import Interface, LoadedModel, model_file
 from quantmill.graph.sources import locate_model
+from quantmill.startup import without_collector
 from quantmill.store import Store
 
 
@@ -22,25 +22,16 @@ def load_model(store: Store, source: str, keep: tuple[str, ...] = ()) -> LoadedM
     original = locate_model(store, source)
 
     def build(folder: Path) -> Any:
-        with _collecting_once():
-            return _prepare(original.path, redact(source), keep, folder).model_dump(mode="json")
+        # A graph is all cycles: costly to scan while it grows, and holding its weights once dead.
+        with without_collector():
+            import_onnx_ir()
+            interface = _prepare(original.path, redact(source), keep, folder)
+            gc.collect(0)  # all that was made meanwhile is still in the youngest generation
+        return interface.model_dump(mode="json")
 
     entry = store.fetch(store.key("load", model=original.digest, keep=sorted(set(keep))), build)
     interface = Interface.model_validate(entry.value)
     return LoadedModel(original=original, prepared=model_file(entry), interface=interface)
-
-
-@contextmanager
-def _collecting_once() -> Iterator[None]:
-    """A graph is all cycles: costly to scan while it grows, and holding its weights once dead."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.collect(0)  # all that was made meanwhile is still in the youngest generation
-        if was_enabled:
-            gc.enable()
 
 
 def _prepare(path: Path, source: str, keep: tuple[str, ...], folder: Path) -> Interface:

@@ -70,8 +70,13 @@ def test_a_cached_load_imports_nothing_heavy(store, tmp_path):
     code = f"{LOAD}\nprint(*sys.modules)"
     first, second = (set(run_python(code, store.root, path).split()) for _ in range(2))
     assert "onnx_ir" in first
-    assert not first & {"onnxscript", "onnx.reference", "onnxruntime.quantization"}
+    assert not first & {"onnxscript", "onnx.reference", "onnxruntime.quantization", "sympy"}
     assert not second & {"onnx", "onnx_ir", "onnxruntime"}
+
+
+def test_a_caller_can_still_compute_with_named_dimensions_after_a_load(store, tmp_path):
+    code = f"{LOAD}\nimport onnx_ir\nprint((onnx_ir.SymbolicDim('n') + 1).evaluate(dict(n=2)))"
+    assert run_python(code, store.root, save(tmp_path)).split() == ["3"]
 
 
 def test_external_data_loads_straight_from_the_hugging_face_cache(store, tmp_path):
