@@ -36,7 +36,9 @@ class TaskRunner(Runner):
     ) -> R:
         stock: Task[..., Any] = getattr(tasks, step.__name__)
         task = stock.with_options(
-            retries=self.job.retries, retry_delay_seconds=self.job.retry_delay
+            task_run_name=f"{stock.name} {self.recipe or self.job.name}",
+            retries=self.job.retries,
+            retry_delay_seconds=self.job.retry_delay,
         )
         cluster = _cluster.get()
         if cluster is None or stock in _NEED_THE_RUN_FOLDER:

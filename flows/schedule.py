@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 from prefect import serve
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
-from prefect.types.entrypoint import EntrypointType
 from prefect.schedules import Cron, Schedule
 from prefect.settings import get_current_settings
+from prefect.types.entrypoint import EntrypointType
 
 from quantmill.errors import BadInput
 from quantmill.flows.batch import batch_flow, batch_name

@@ -1,15 +1,14 @@
 """One Prefect task per step. Each takes a store and a job, then the step's own arguments."""
 
 import quantmill.steps.calibrate
-import quantmill.steps.rewrite
-import quantmill.steps.search
-
 import quantmill.steps.check
 import quantmill.steps.evaluate
 import quantmill.steps.load
 import quantmill.steps.measure
 import quantmill.steps.publish
 import quantmill.steps.report
+import quantmill.steps.rewrite
+import quantmill.steps.search
 import quantmill.steps.validate_overrides
 from quantmill.tasks.policy import step_task
 

@@ -12,7 +12,6 @@ from prefect.runtime import task_run
 from prefect.transactions import Transaction, get_transaction
 
 from quantmill.config.job import Job
-from quantmill.config.recipe import Recipe
 from quantmill.errors import TransientFault, classify
 from quantmill.graph.records import LoadedModel
 from quantmill.progress import activity
@@ -37,7 +36,7 @@ def step_task(
 
     return Task(
         attempt,
-        task_run_name=_run_name,
+        task_run_name=f"{step.__name__} {{job.name}}",
         retries=Job.model_fields["retries"].default,
         retry_condition_fn=_is_worth_retrying,
         # Prefect would report a hit whose files are gone, and unpickle what it had stored.
@@ -70,11 +69,6 @@ def _model_bytes(job: Job, model: object = None, *_: object) -> int:
         return model.original.size_bytes
     path = Path(job.model)
     return path.stat().st_size if path.is_file() else _UNSEEN_MODEL_BYTES
-
-
-def _run_name(parameters: dict[str, Any]) -> str:
-    recipes = [value.name for value in parameters.values() if isinstance(value, Recipe)]
-    return " ".join([str(task_run.get_task_name()), *(recipes or [parameters["job"].name])])
 
 
 def _is_worth_retrying(task: object, run: object, state: Any) -> bool:

@@ -1,7 +1,7 @@
 """The order of the steps. The flow and `quantize()` differ only in how they call each one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Concatenate, ParamSpec, TypeVar
 
 from quantmill.config.job import Job
@@ -31,6 +31,7 @@ class Runner:
 
     store: Store
     job: Job
+    recipe: str | None = None  # the name of the one that these calls are for
 
     def call(
         self, step: Callable[Concatenate[Store, Job, P], R], *args: P.args, **kwargs: P.kwargs
@@ -70,7 +71,7 @@ def _calibrate_for_all(run: Runner, model: LoadedModel, recipes: list[Recipe]) -
 
 
 def _try_recipe(run: Runner, model: LoadedModel, recipe: Recipe) -> Outcome:
-    candidate = None
+    run, candidate = replace(run, recipe=recipe.name), None
     try:
         recipe = run.call(validate_overrides, model, recipe)
         if recipe.base == "auto":

@@ -45,11 +45,7 @@ def test_only_what_a_change_touches_runs_again(rig):
 
     write_job(rig.folder, recipes=[TWO[0], TWO[1] | {"per_channel": False}])
     quantization_flow(job)
-    assert computed() - {"validate_overrides other"} == {
-        "rewrite other",
-        "evaluate other",
-        "measure tiny",
-    }
+    assert computed() == {"rewrite other", "evaluate other", "measure tiny"}
 
     quantization_flow(job, refresh=True)
     assert computed() == everything
