@@ -91,7 +91,9 @@ def modules_after(code):
 
 
 def test_importing_and_asking_for_help_load_no_large_library():
-    code = "import quantmill.cli\ntry: quantmill.cli.main(['run', '--help'])\nexcept SystemExit: ..."
+    code = (
+        "import quantmill.cli\ntry: quantmill.cli.main(['run', '--help'])\nexcept SystemExit: ..."
+    )
     assert not modules_after(code) & {"prefect", "onnxruntime", "numpy", "pydantic", "rich"}
 
 

@@ -31,7 +31,9 @@ def test_a_published_model_passes_again_on_figures_that_are_new(run, store, caps
     before = manifest.read_bytes()
     assert main(["verify", "reports/tiny", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["rows"][1]["sqnr_db"] == original.rows[1]["sqnr_db"]
-    assert [path.read_bytes() for path in store.root.glob("entries/evaluate-*/entry.json")] != [before]
+    assert [path.read_bytes() for path in store.root.glob("entries/evaluate-*/entry.json")] != [
+        before
+    ]
 
 
 def test_a_model_that_computes_something_else_is_over_budget(run):

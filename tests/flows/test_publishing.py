@@ -23,7 +23,8 @@ def test_publishing_adds_a_version_and_only_a_success_moves_latest(rig):
     old = latest()
     second = quantization_flow(write_job(rig.folder, seed=1, publish="shelf"))
     new = latest()
-    assert quantization_flow(write_job(rig.folder, budget=IMPOSSIBLE, publish="shelf")).exit_code == 3
+    miss = quantization_flow(write_job(rig.folder, budget=IMPOSSIBLE, publish="shelf"))
+    assert miss.exit_code == 3
     assert latest() == new != old
     assert Path("shelf/tiny", old).read_bytes() == first.model.read_bytes()
     assert Path("shelf/tiny", new).read_bytes() == second.model.read_bytes()

@@ -50,12 +50,12 @@ def test_a_cron_schedule_fires_twice_the_second_time_from_the_cache(rig, serve):
 
     eventually(finished)
     stored = rig.noted("stored")
-    write_job(rig.folder, mlflow=None, budget={"max_size_mb": 7})
+    write_job(rig.folder, budget={"max_size_mb": 7})
     first, second = eventually(lambda: len(finished()) >= 2 and finished()[:2])
     assert task_runs(first)["rewrite static-fast"].state_name == "Completed"
     assert task_runs(second)["rewrite static-fast"].state_name == "Cached"
     assert task_runs(second)["evaluate static-fast"].state_name == "Cached"
-    assert stored and not any(key.startswith("rewrite") for key in rig.noted("stored")[len(stored) :])
+    assert stored == rig.noted("stored") != []
     record = json.loads(Path(quantmill.history().folder[1], "run.json").read_text())
     assert record["job"]["budget"]["max_size_mb"] == 7
 
