@@ -34,6 +34,7 @@ class Needs:
     products: Sequence[Product] = ()  # in the main graph, one for each input key
     ranges: bool = True  # histograms of the tensors, and the means of the products' inputs
     rows: bool = False  # a sample of the products' inputs
+    by_channel: Collection[str] = ()  # tensors that need bounds along their second axis
 
 
 @dataclass
@@ -44,6 +45,7 @@ class _Summary:
     spreads: dict[str, sampling.Spread] = field(default_factory=dict)
     sums: dict[str, tuple[NDArray[np.float32], int]] = field(default_factory=dict)
     rows: dict[str, sampling.RowSample] = field(default_factory=dict)
+    channels: dict[str, NDArray[np.float32]] = field(default_factory=dict)
 
 
 class _RowWriter:
@@ -55,11 +57,10 @@ class _RowWriter:
         self.capacity = min(max(least, 2 * depth), most)
         self.offset, self.end = offset, offset + 2 * self.capacity * groups * depth
         self.shape = (0, groups, depth)
-        self.low = np.full(product.input_channels, np.inf, np.float32)
-        self.high = -self.low
+        self.bounds = np.full((2, product.input_channels), [[np.inf], [-np.inf]], np.float32)
 
     def add(self, sample: sampling.RowSample, done: float, file: BinaryIO) -> None:
-        self.low, self.high = np.minimum(self.low, sample.low), np.maximum(self.high, sample.high)
+        self.bounds = sampling.widened(self.bounds, sample.bounds)
         count, groups, depth = self.shape
         taken = sample.rows[: round(self.capacity * done) - count]
         file.seek(self.offset + 2 * count * groups * depth)
@@ -78,6 +79,7 @@ def collect(
         offset = writer.end
     histograms = {name: Histogram() for name in needs.tensors if needs.ranges}
     sums: dict[str, tuple[NDArray[np.float64], int]] = {}
+    channels: dict[str, NDArray[np.float32]] = {}
     capacities = {key: writer.capacity for key, writer in writers.items()}
     with (scratch / ROWS_FILE).open("wb") as file, threadpool_limits(1), np.errstate(all="ignore"):
         for summary in _summaries(model, loaded, samples, needs, capacities, scratch):
@@ -88,14 +90,16 @@ def collect(
                 sums[key] = total + added, before + count
             for key, sample in summary.rows.items():
                 writers[key].add(sample, summary.done, file)
+            for name, ends in summary.channels.items():
+                channels[name] = sampling.widened(channels.get(name, ends), ends)
     tensors: dict[str, Observed] = {name: found.result() for name, found in histograms.items()}
     means = {key: (total / count).astype(np.float32) for key, (total, count) in sums.items()}
     rows = {
-        key: Rows(scratch / ROWS_FILE, writer.offset, writer.shape, writer.low, writer.high)
+        key: Rows(scratch / ROWS_FILE, writer.offset, writer.shape, *writer.bounds)
         for key, writer in writers.items()
         if writer.shape[0]
     }
-    return Statistics(tensors, means, rows)
+    return Statistics(tensors, means, rows, channels)
 
 
 def _summaries(
@@ -128,18 +132,22 @@ def _summaries(
             elif (tensor := sampling.without_padding(result, mask)).size:
                 tensors[name] = tensor
         rng = np.random.default_rng(turn)
+        for name in tensors.keys() & needs.by_channel:
+            summary.channels[name] = sampling.channel_bounds(tensors[name])
         for key, name, product in inputs:
             if name in tensors and needs.ranges:
                 summary.sums[key] = sampling.channel_sums(product, tensors[name])
             if name in tensors and needs.rows:
                 most = -(-2 * capacities[key] * size // total)
-                summary.rows[key] = sampling.sample_rows(product, tensors[name], most, rng)
+                known = summary.channels.get(name)
+                summary.rows[key] = sampling.sample_rows(product, tensors[name], most, rng, known)
         if needs.ranges:
-            summary.spreads |= {name: sampling.spread_of(t, turn) for name, t in tensors.items()}
+            for name, tensor in tensors.items():
+                summary.spreads[name] = sampling.spread_of(tensor, turn, summary.channels.get(name))
         else:
             summary.spreads.clear()
         highs = [s.high for s in summary.spreads.values()]
-        if np.isnan(highs + [s.high.max() for s in summary.rows.values()]).any():
+        if np.isnan(highs + [s.bounds.max() for s in summary.rows.values()]).any():
             _refuse_nan_outputs(run_float(feed), place)
         return summary
 

@@ -84,3 +84,9 @@ class Histogram:
         self._count()
         counts = self._counts.astype(np.float32)
         return Observed(float(self._low), float(self._high), self._bins, counts)
+
+
+def observe(values: NDArray[np.float32]) -> Observed:
+    histogram = Histogram()
+    histogram.add(values.min(), values.max(), top_bits(values.reshape(-1)), 1)
+    return histogram.result()

@@ -1,7 +1,7 @@
 """Summaries of one tensor in one run. They are small, and any thread may compute them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -23,8 +23,7 @@ class Spread(NamedTuple):
 
 
 class RowSample(NamedTuple):
-    low: Floats
-    high: Floats
+    bounds: Floats  # [2, channels]
     rows: NDArray[np.uint16]  # [rows, groups, depth], in random order
 
 
@@ -38,12 +37,13 @@ def without_padding(tensor: Floats, mask: NDArray[np.bool_] | None) -> Floats:
     return tensor
 
 
-def spread_of(tensor: Floats, turn: int) -> Spread:
+def spread_of(tensor: Floats, turn: int, bounds: Floats | None) -> Spread:
     flat = tensor.reshape(-1)
+    ends = flat if bounds is None else bounds
     step = max(1, flat.size // _HISTOGRAM_SAMPLE)
     while math.gcd(step, flat.size) > 1:  # or the sample would keep to some channels or columns
         step += 1
-    return Spread(flat.min(), flat.max(), top_bits(flat[turn % step :: step]), step)
+    return Spread(ends.min(), ends.max(), top_bits(flat[turn % step :: step]), step)
 
 
 def spread_of_bounds(bounds: Floats) -> Spread:
@@ -60,14 +60,27 @@ def channel_sums(product: Product, tensor: Floats) -> tuple[Floats, int]:
     return np.ones(count, np.float32) @ tensor.reshape(count, -1), count
 
 
-def sample_rows(product: Product, tensor: Floats, most: int, rng: np.random.Generator) -> RowSample:
+def channel_bounds(tensor: Floats) -> Floats:
+    """`[2, channels]`, for channels on the second axis."""
+    flat, (samples, channels) = tensor.reshape(-1), tensor.shape[:2]
+    starts = np.arange(0, flat.size, flat.size // (samples * channels))
+    low, high = (end.reduceat(flat, starts).reshape(samples, -1) for end in (np.minimum, np.maximum))
+    return np.array([low.min(0), high.max(0)])
+
+
+def widened(bounds: Floats, others: Floats) -> Floats:
+    return np.array([np.minimum(bounds[0], others[0]), np.maximum(bounds[1], others[1])])
+
+
+def sample_rows(
+    product: Product, tensor: Floats, most: int, rng: np.random.Generator, bounds: Floats | None
+) -> RowSample:
     if not product.is_conv:
         rows = tensor.reshape(-1, product.input_channels)
         chosen = rows[rng.permutation(len(rows))[:most], None]
-        return RowSample(rows.min(0), rows.max(0), top_bits(chosen))
-    planes = tensor.reshape(*tensor.shape[:2], -1)
-    low, high = planes.min(2).min(0), planes.max(2).max(0)
-    return RowSample(low, high, top_bits(_patches(product, tensor, most, rng)))
+        return RowSample(np.array([rows.min(0), rows.max(0)]), top_bits(chosen))
+    bounds = channel_bounds(tensor) if bounds is None else bounds
+    return RowSample(bounds, top_bits(_patches(product, tensor, most, rng)))
 
 
 def _patches(product: Product, tensor: Floats, most: int, rng: np.random.Generator) -> Floats:
@@ -77,11 +90,12 @@ def _patches(product: Product, tensor: Floats, most: int, rng: np.random.Generat
     window = zip(product.kernel, product.dilations, strict=True)
     spans = [(size - 1) * step + 1 for size, step in window]
     windows = sliding_window_view(tensor, spans, tuple(range(2, 2 + rank)))
-    windows = windows[(..., *(slice(None, None, step) for step in product.dilations))]
+    taps: Any = (..., *(slice(None, None, step) for step in product.dilations))
+    windows = windows[taps]
     places = (len(tensor), *windows.shape[2 : 2 + rank])
     count = math.prod(places)
     sample, *at = np.unravel_index(rng.choice(count, min(most, count), replace=False), places)
-    patches = windows[(sample, slice(None), *at)]  # [rows, channels, *kernel]
+    patches = np.moveaxis(windows, 1, 1 + rank)[sample, *at]  # [rows, channels, *kernel]
     groups = product.layout.groups
     patches = patches.reshape(len(patches), groups, product.input_channels // groups, -1)
     return patches.swapaxes(2, 3).reshape(len(patches), groups, -1)

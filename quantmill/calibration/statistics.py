@@ -33,11 +33,12 @@ class Rows:
 
 @dataclass
 class Statistics:
-    """`tensors` go by name, the others by `Product.input_key`."""
+    """`tensors` and `channels` go by name, the others by `Product.input_key`."""
 
     tensors: dict[str, Observed] = field(default_factory=dict)
     means: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # per input channel
     rows: dict[str, Rows] = field(default_factory=dict)
+    channels: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # [2, channels] bounds
 
     def save_ranges(self, folder: Path) -> None:
         seen = self.tensors.values()
@@ -57,11 +58,13 @@ class Statistics:
         _save(folder / "places", {key: [r.offset, *r.shape] for key, r in self.rows.items()})
         _save(folder / "low", {key: rows.low for key, rows in self.rows.items()})
         _save(folder / "high", {key: rows.high for key, rows in self.rows.items()})
+        _save(folder / "channels", {name: ends.ravel() for name, ends in self.channels.items()})
         for path in {rows.path for rows in self.rows.values()}:
             path.rename(folder / ROWS_FILE)
 
     def load_rows(self, folder: Path) -> None:
         low, high = _load(folder / "low"), _load(folder / "high")
+        self.channels |= {name: b.reshape(2, -1) for name, b in _load(folder / "channels").items()}
         for key, place in _load(folder / "places").items():
             offset, *shape = place.tolist()
             self.rows[key] = Rows(folder / ROWS_FILE, offset, tuple(shape), low[key], high[key])

@@ -14,9 +14,7 @@ from quantmill.fitting.grid import PAIR_LIMIT, Floats, Grid, spread_blocks
 from quantmill.planning.plan import WeightFormat
 
 _BLOCK = 48  # columns whose feedback is applied one by one; the rest is one matrix product
-
-
-_SHRINK = float(__import__("os").environ.get("SHRINK", 0.3))
+_SHRINK = 0.3
 
 
 class Feedback(NamedTuple):
@@ -32,7 +30,8 @@ def feedback_from(rows: Floats) -> Feedback:
     # stay together for the saturation bound.
     power = np.einsum("gnk,gnk->k", rows, rows)
     pairs = np.argsort(power[: depth - 1 : 2] + power[1::2], kind="stable")
-    order = np.append((2 * pairs[:, None] + [0, 1]).ravel(), np.arange(depth - depth % 2, depth))
+    order = np.arange(depth)
+    order[: depth - depth % 2] = (2 * pairs[:, None] + [0, 1]).ravel()
     rows = rows.take(order, axis=2)
     moments = np.stack([group.T @ group for group in rows])
     # Few rows show correlations that are not there, so trust them less.

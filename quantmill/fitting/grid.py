@@ -12,7 +12,6 @@ Floats = NDArray[np.float32]
 
 # x86 without VNNI adds two adjacent u8 x s8 products in 16 bits: 255 * 128 still fits.
 PAIR_LIMIT = 128
-_FINEST = 1e-12  # the scale of a channel that is all zero
 
 
 class Grid(NamedTuple):
@@ -39,13 +38,15 @@ def choose_grid(matrices: Floats, weights: WeightFormat) -> Grid:
     if weights.bounded:  # rounding adds at most one to a pair that is within 127
         reach = np.maximum(reach, _largest(pair_sums(matrices)))
     zero = 0 if number_type.signed else (number_type.max + 1) // 2
-    scale = np.maximum(reach / np.float32(number_type.max - zero), np.float32(_FINEST))
+    # A channel of zeros takes a scale like the others', which suits its bias.
+    reach = np.where(reach > 0, reach, reach.max() / 256 or np.float32(1e-6))
+    scale = np.maximum(reach / np.float32(number_type.max - zero), np.finfo(np.float32).tiny)
     return Grid(scale, np.full_like(scale, zero))
 
 
 def _largest(matrices: Floats) -> Floats:
     highest, lowest = matrices.max(-1, initial=0), matrices.min(-1, initial=0)
-    return np.maximum(highest, -lowest)[..., None]
+    return np.expand_dims(np.maximum(highest, -lowest), -1)
 
 
 def spread_blocks(per_block: Floats, size: int, depth: int) -> Floats:

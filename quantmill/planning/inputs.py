@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from quantmill.calibration.histogram import Histogram, Observed, top_bits
+from quantmill.calibration.histogram import Observed, observe
 from quantmill.calibration.statistics import Rows
 from quantmill.graph.products import Product, readers
 from quantmill.planning.decisions import (
@@ -22,11 +22,7 @@ from quantmill.planning.site import Site
 from quantmill.transforms.noise import Floats, NoiseModel
 from quantmill.transforms.smoothing import Smoothing, Source, choose_smoothing, find_source
 
-_COMPENSATED_SHARE = 0.4  # of the weights' noise, which compensated rounding typically leaves
 _WORTH_ROW_SCALES = 2e-4  # noise saved, as a share of the signal
-
-
-_WORTH_ROW_SCALES = float(__import__("os").environ.get("T", _WORTH_ROW_SCALES))
 
 
 def plan_inputs(plan: Plan, site: Site) -> None:
@@ -36,18 +32,13 @@ def plan_inputs(plan: Plan, site: Site) -> None:
         if isinstance(decision, Multiply):
             groups[decision.product.data].append(decision)
         product = decision.product if isinstance(decision, Multiply | StoreWeights) else None
-        if product and site.recipe.per_channel and owns_weight(product, site):
+        if product and site.recipe.per_channel and site.owns_weight(product):
             producers[product.output] = product
     for tensor, group in groups.items():
         rows = site.statistics.rows.get(group[0].product.input_key) if site.statistics else None
         scalings = {decision.scaling for decision in group}
-        if rows and (site.recipe.smoothing or "" in scalings):
+        if rows and tensor not in plan.smoothing and (site.recipe.smoothing or "" in scalings):
             _plan_input(tensor, group, rows, producers, plan, site)
-
-
-def owns_weight(product: Product, site: Site) -> bool:
-    """Whether the weights may be tuned to this product's input."""
-    return len(product.weight.uses()) == 1 and not site.is_pinned(product.weight)
 
 
 def _plan_input(
@@ -64,12 +55,10 @@ def _plan_input(
     if not 1e-12 < width < 1e12 or len({product.is_conv for product in products}) > 1:
         plan.decisions |= {product.node: Multiply(product, "per-token") for product in undecided}
         return
-    compensated = site.recipe.rounding == "compensated"
-    model = NoiseModel(products, rows, _COMPENSATED_SHARE if compensated else 1)
-    source = _source(tensor, products, producers, plan, site)
-    may_smooth = _may_smooth(tensor, products, plan, site) and (
-        source or tensor not in plan.produced
-    )
+    model = NoiseModel(products, rows, site.recipe.rounding == "compensated")
+    source = None if products[0].is_conv else _source(tensor, products, producers, plan, site)
+    can_scale = source is not None or tensor not in plan.produced
+    may_smooth = can_scale and _may_smooth(tensor, products, plan, site)
 
     def by_rows(scale: Floats, shift: Floats) -> float:
         return model.of_row_scaled_input(scale, shift)[0]
@@ -77,9 +66,9 @@ def _plan_input(
     scalings = {decision.scaling for decision in group}
     options = {}
     if scalings != {"per-token"}:
-        options["static"] = choose_smoothing(model, source, model.of_static_input, bool(may_smooth))
+        options["static"] = choose_smoothing(model, source, model.of_static_input, may_smooth)
     if scalings & {"", "per-token"}:
-        options["per-token"] = choose_smoothing(model, source, by_rows, bool(may_smooth))
+        options["per-token"] = choose_smoothing(model, source, by_rows, may_smooth)
     scaling = min(options, key=lambda s: options[s][1] + _WORTH_ROW_SCALES * (s == "per-token"))
     if scalings & {"static", "per-tensor"}:
         scaling = "static"
@@ -87,6 +76,8 @@ def _plan_input(
     smoothing, plan.input_noise[tensor] = options[scaling]
     if smoothing:
         plan.smoothing[tensor] = smoothing
+        if isinstance(smoothing.source, Product):
+            plan.output_scales[smoothing.source.node] = smoothing.scale
     applied = smoothing or Smoothing.none(len(model.mean))
     if "per-token" in options:
         plan.row_scaling[tensor] = model.of_row_scaled_input(applied.scale, applied.shift)[1]
@@ -100,7 +91,7 @@ def _may_smooth(tensor: ir.Value, products: list[Product], plan: Plan, site: Sit
     return (
         site.recipe.smoothing
         and not site.is_pinned(tensor)
-        and all(owns_weight(product, site) for product in products)
+        and all(site.owns_weight(product) for product in products)
         and not any(tensor in inputs_of(node, plan.decisions[node]) for node in others)
     )
 
@@ -113,8 +104,9 @@ def _source(
     site: Site,
 ) -> Source | None:
     def is_free(named: ir.Node | ir.Value) -> bool:
-        is_tensor = isinstance(named, ir.Value)
-        return site.is_free(named) and (is_tensor or _ignores_ranges(plan.decisions[named]))
+        return site.is_free(named) and (
+            isinstance(named, ir.Value) or _ignores_ranges(plan.decisions[named])
+        )
 
     source = find_source(tensor, products, producers, is_free)
     if isinstance(source, Product) and source.output in plan.produced:
@@ -129,9 +121,6 @@ def _ignores_ranges(decision: Decision) -> bool:
 def _observed(product: Product, rows: Rows, smoothing: Smoothing) -> Observed:
     """The histogram of the smoothed tensor, from the sampled rows and each channel's bounds."""
     sample = product.by_channel(rows.read(512 if product.is_conv else 64))
-    values = (np.vstack([sample, rows.low, rows.high]) - smoothing.shift) / smoothing.scale
-    histogram = Histogram()
-    histogram.add(values.min(), values.max(), top_bits(values.reshape(-1)), 1)
-    found = histogram.result()
+    found = observe((np.vstack([sample, rows.low, rows.high]) - smoothing.shift) / smoothing.scale)
     # Among tokens the outliers are what matters, so matrix products never clip them.
     return found if product.is_conv else replace(found, may_clip=False)

@@ -8,33 +8,23 @@ from quantmill.graph.products import Product
 from quantmill.graph.values import constant_array, is_op
 from quantmill.numerics.types import NumberType
 from quantmill.planning.decisions import Multiply, Recur, StoreWeights
-from quantmill.planning.inputs import owns_weight
 from quantmill.planning.plan import Layer, Plan, WeightFormat
 from quantmill.planning.site import Site
-from quantmill.transforms.noise import Floats
 
 
 def plan_layers(plan: Plan, site: Site) -> None:
-    output_scales = {
-        smoothing.source.node: smoothing.scale
-        for smoothing in plan.smoothing.values()
-        if isinstance(smoothing.source, Product)
-    }
     for node, decision in plan.decisions.items():
         match decision:
             case Multiply(product=product) | StoreWeights(product=Product() as product):
                 multiplies = isinstance(decision, Multiply)
-                layer = _product_layer(product, multiplies, output_scales.get(node), plan, site)
-                plan.layers[node, 1] = layer
+                plan.layers[node, 1] = _product_layer(product, multiplies, plan, site)
             case StoreWeights(layouts=layouts) | Recur(layouts=layouts):
                 for index, layout in layouts.items():
                     plan.layers[node, index] = _plain_layer(node, index, layout, plan, site)
     _tie_embeddings(plan)
 
 
-def _product_layer(
-    product: Product, multiplies: bool, output_scale: Floats | None, plan: Plan, site: Site
-) -> Layer:
+def _product_layer(product: Product, multiplies: bool, plan: Plan, site: Site) -> Layer:
     recipe, statistics, key = site.recipe, site.statistics, product.input_key
     number_type = NumberType(recipe.weight_type)
     block_size = 0 if product.is_conv else recipe.block_size or 0
@@ -43,7 +33,7 @@ def _product_layer(
     pinned = site.pinned_constants.get(product.weight)
     number_type = pinned.type if pinned else number_type
     has_rows = statistics is not None and key in statistics.rows
-    compensated = recipe.rounding == "compensated" and has_rows and owns_weight(product, site)
+    compensated = recipe.rounding == "compensated" and has_rows and site.owns_weight(product)
     smoothing = plan.smoothing.get(product.data) if multiplies else None
     # For a MatMul, a new bias would be a new node.
     takes_bias = bool(product.bias or product.node.op_type != "MatMul")
@@ -64,7 +54,7 @@ def _product_layer(
         product,
         pinned,
         smoothing,
-        output_scale,
+        plan.output_scales.get(product.node),
         corrects,
     )
 

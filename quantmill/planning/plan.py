@@ -45,6 +45,14 @@ class Conversion:
     readers: tuple[str, ...] | None  # None: all
 
 
+@dataclass(frozen=True)
+class Bridge:
+    """Takes a tensor from its own channel scales to those that a reader expects."""
+
+    gain: Floats  # [channels, 1, ...]
+    form: QuantParams
+
+
 @dataclass
 class Plan:
     decisions: dict[ir.Node, Decision]
@@ -56,6 +64,8 @@ class Plan:
     layers: dict[tuple[ir.Node, int], Layer] = field(default_factory=dict)
     ties: dict[ir.Node, Layer] = field(default_factory=dict)  # lookups in a product's weights
     smoothing: dict[ir.Value, Smoothing] = field(default_factory=dict)
+    output_scales: dict[ir.Node, Floats] = field(default_factory=dict)  # which fold it away
+    bridges: dict[tuple[ir.Node, ir.Value], Bridge] = field(default_factory=dict)
     row_scaling: dict[ir.Value, RowScaling] = field(default_factory=dict)
     observed: dict[ir.Value, Observed] = field(default_factory=dict)  # after any smoothing
     input_noise: dict[ir.Value, float] = field(default_factory=dict)  # as smoothing predicts it

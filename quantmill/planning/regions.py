@@ -49,7 +49,7 @@ def inputs_of(node: ir.Node, decision: Decision) -> list[ir.Value]:
 
 
 def range_source(value: ir.Value, decisions: Decisions, site: Site) -> ir.Value:
-    """The tensor whose range an output takes: that after a Relu or Clip, if nothing else reads it."""
+    """The tensor whose range an output takes: that after a Relu or Clip that alone reads it."""
     while not site.is_pinned(value) and (reader := sole_reader(value)):
         if not isinstance(decisions[reader], Clamp) or reader.inputs[0] is not value:
             break
@@ -95,8 +95,8 @@ def _forward(
             value in produced or (site.is_pinned(value) and not constant_tensor(value))
             for value in inputs
         )
-        is_free = isinstance(wish, Clamp) and inputs[0] in produced and sole_reader(inputs[0])
-        is_free = is_free or not any(map(is_float, node.outputs))
+        is_fused = isinstance(wish, Clamp) and inputs[0] in produced and sole_reader(inputs[0])
+        is_free = bool(is_fused) or not any(map(is_float, node.outputs))
         if (follows and (is_free or node in useful)) or (
             _starts(node, wish, site) and node in useful
         ):

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from quantmill.calibration.histogram import Observed
 from quantmill.calibration.statistics import Statistics
 from quantmill.config.recipe import Recipe, Target
-from quantmill.graph.products import is_float, name_of
+from quantmill.graph.products import Product, is_float, name_of
 from quantmill.graph.values import all_nodes, constant_tensor, is_op
 from quantmill.numerics.params import QuantParams
 from quantmill.numerics.types import NumberType
@@ -79,6 +79,10 @@ class Site:
 
     def is_pinned(self, value: ir.Value | None) -> bool:
         return value is not None and value.name in self.overrides
+
+    def owns_weight(self, product: Product) -> bool:
+        """Whether the weights may be tuned to this product's input."""
+        return len(product.weight.uses()) == 1 and not self.is_pinned(product.weight)
 
     def is_free(self, named: ir.Value | ir.Node) -> bool:
         return named.name not in (self.excluded if isinstance(named, ir.Node) else self.overrides)

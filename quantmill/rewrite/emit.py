@@ -9,7 +9,7 @@ from quantmill.config.recipe import Recipe
 from quantmill.fitting.layer import Fitted
 from quantmill.graph.opset import raise_opset
 from quantmill.graph.passes.unused import remove_unused
-from quantmill.graph.values import all_nodes, bodies, constant_array, scope_of
+from quantmill.graph.values import all_nodes, bodies, scope_of
 from quantmill.planning import decisions as decided
 from quantmill.planning.plan import Layer, Plan
 from quantmill.rewrite import half, runtime, static, stored
@@ -62,8 +62,8 @@ def _fold_smoothing(wiring: Wiring) -> None:
                 if place:
                     node, index = place
                     old = node.inputs[index]
-                    assert old is not None
-                    values = ((constant_array(old) - shift) / smoothing.scale).astype(np.float32)
+                    assert old is not None and old.const_value is not None
+                    values = ((old.const_value.numpy() - shift) / smoothing.scale).astype(np.float32)
                     wiring.graph = scope_of(node)
                     node.replace_input_with(index, wiring.constant(values, f"{old.name}_smoothed"))
 

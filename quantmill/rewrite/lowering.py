@@ -139,4 +139,4 @@ def _dequantizer(value: ir.Value | None) -> ir.Node | None:
 
 
 def _type_of(node: ir.Node) -> ir.DataType | None:
-    return node.inputs[2] and node.inputs[2].dtype
+    return node.inputs[2].dtype if node.inputs[2] else None

@@ -1,5 +1,7 @@
 """Emit products whose input scales are computed at run time."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
@@ -35,9 +37,9 @@ def emit_product(wiring: Wiring, product: Product, per_token: bool) -> None:
     else:
         # The kernel adds its bias before it applies a scale for each row, which is wrong.
         bias = None if per_token else store_bias(wiring, weights)
-        inputs = (codes, store_codes(wiring, weights, 1), scale)
-        inputs += (wiring.constant(params.scale, f"{weights.stem}_scale"), zero_point)
-        inputs += (wiring.constant(params.zero_point, f"{weights.stem}_zero_point", shared=False),)
+        inputs = [codes, store_codes(wiring, weights, 1), scale]
+        inputs += wiring.constant(params.scale, f"{weights.stem}_scale"), zero_point
+        inputs += [wiring.constant(params.zero_point, f"{weights.stem}_zero_point", shared=False)]
         result = wiring.op("MatMulIntegerToFloat", *inputs, bias, out=stem, domain=MICROSOFT)
         main = result.producer()
         result = add_bias(wiring, weights, result) if per_token else result
@@ -79,7 +81,7 @@ def _by_rows(wiring: Wiring, product: Product) -> Quantized:
         steps = op("Div", data, scale, out=f"{stem}_steps")
         return wiring.quantize(steps, unit, stem).codes, scale, zero_point
     zeros = op("Expand", zero_point, op("Shape", scale, out=f"{stem}_rows"), out=f"{stem}_zeros")
-    layout = {"axis": -1, "block_size": product.layout.depth}
+    layout: dict[str, Any] = {"axis": -1, "block_size": product.layout.depth}
     codes = op("QuantizeLinear", data, scale, zeros, out=f"{stem}_quantized", **layout)
     return codes, scale, zero_point
 

@@ -1,7 +1,6 @@
 """Emit nodes with static parameters, in QDQ form."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -9,9 +8,10 @@ import onnx_ir as ir
 from quantmill.errors import BadInput
 from quantmill.graph.products import Product, name_of
 from quantmill.graph.values import is_op
-from quantmill.numerics.params import QuantParams, params_from_range
+from quantmill.numerics.params import QuantParams
 from quantmill.numerics.types import NumberType
 from quantmill.planning.decisions import Clamp, FollowInput, Requantize, Rescale, integer_inputs
+from quantmill.rewrite.gates import balanced_sigmoid, hard_gate, rescale_channels
 from quantmill.rewrite.weights import Weights, add_bias, store_twin, weights_of
 from quantmill.rewrite.wiring import Twin, Wiring
 
@@ -53,7 +53,7 @@ def _integer_bias(wiring: Wiring, weights: Weights, data: QuantParams) -> tuple[
     """Kernels add the bias to their sums, so its scale is the input's times the weights'."""
     bias, layer = weights.bias, weights.layer
     assert bias is not None
-    least = np.abs(bias) / np.float32(_LARGEST_BIAS) / data.scale
+    least = (np.abs(bias) / _LARGEST_BIAS / data.scale).astype(np.float32)
     overflows = bool((least > weights.scale[:, 0]).any())
     has_kernel = all(t.bits == 8 and not t.is_float8 for t in (data.type, weights.type))
     has_kernel &= not layer.format.block_size
@@ -78,7 +78,7 @@ def emit_node(
     wiring: Wiring, node: ir.Node, decision: FollowInput | Clamp | Rescale | Requantize
 ) -> None:
     twins = {
-        index: wiring.twin_for(value, node)
+        index: _operand(wiring, value, node)
         for index in integer_inputs(decision)
         if (value := node.inputs[index])
     }
@@ -87,11 +87,13 @@ def emit_node(
     if form and (isinstance(decision, Rescale) or _clips_already(decision, first.params, form)):
         wiring.define(output, twin=replace(first, params=form))
     elif form and is_op(node, "HardSigmoid", "HardSwish"):
-        wiring.define(output, twin=_hard_gate(wiring, node, first, form))
+        wiring.define(output, twin=hard_gate(wiring, node, first, form))
+    elif form and is_op(node, "Sigmoid") and node.inputs[0] in wiring.plan.smoothing:
+        wiring.define(output, twin=balanced_sigmoid(wiring, node, first, form))
     elif form and is_op(node, "ReduceMean"):
-        twin = _integer_op(wiring, "GlobalAveragePool", [first], form, name_of(output))
+        twin = wiring.integer_op("GlobalAveragePool", [first], form, name_of(output))
         if not node.attributes.get_int("keepdims", 1):
-            twin = _integer_op(wiring, "Flatten", [twin], form, f"{output.name}_flat")
+            twin = wiring.integer_op("Flatten", [twin], form, f"{output.name}_flat")
         wiring.define(output, twin=twin)
     else:
         inputs = [
@@ -102,40 +104,13 @@ def emit_node(
         _define_outputs(wiring, node)
 
 
+def _operand(wiring: Wiring, value: ir.Value, node: ir.Node) -> Twin:
+    twin, bridge = wiring.twin_for(value, node), wiring.plan.bridges.get((node, value))
+    return rescale_channels(wiring, twin, bridge, f"{twin.stem}_bridged") if bridge else twin
+
+
 def _clips_already(decision: object, before: QuantParams, after: QuantParams) -> bool:
     if not isinstance(decision, Clamp) or before != after:
         return False
     bounds, ends = after.quantize([decision.low, decision.high]), after.quantize([-np.inf, np.inf])
     return bool((bounds == ends).all())
-
-
-def _hard_gate(wiring: Wiring, node: ir.Node, data: Twin, form: QuantParams) -> Twin:
-    """`clip(alpha * x + beta, 0, 1)`: alpha joins the scale, and the output's range clips."""
-    is_swish, stem = is_op(node, "HardSwish"), name_of(node.outputs[0])
-    alpha = 1 / 6 if is_swish else node.attributes.get_float("alpha", 0.2)
-    beta = node.attributes.get_float("beta", 0.5)
-    number_type = data.params.type
-    scaled = replace(data, params=replace(data.params, scale=data.params.scale * np.float32(alpha)))
-    offset = params_from_range(beta, beta, number_type)
-    addend = wiring.stored(offset.quantize(np.float32(beta)), offset, f"{stem}_beta")
-    if not is_swish:
-        return _integer_op(wiring, "Add", [scaled, addend], form, stem)
-    unit = params_from_range(0, 1, number_type)
-    gate = _integer_op(wiring, "Add", [scaled, addend], unit, f"{stem}_gate")
-    return _integer_op(wiring, "Mul", [data, gate], form, stem)
-
-
-def _integer_op(
-    wiring: Wiring,
-    op_type: str,
-    inputs: list[Twin],
-    form: QuantParams,
-    stem: str,
-    **attributes: Any,
-) -> Twin:
-    result = wiring.op(op_type, *map(wiring.dequantize, inputs), out=f"{stem}_exact", **attributes)
-    node = result.producer()
-    assert node is not None
-    twin = wiring.quantize(result, form, stem)
-    wiring.add_group(node, [twin])
-    return twin

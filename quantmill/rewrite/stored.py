@@ -106,5 +106,4 @@ def _emit_blocks(wiring: Wiring, product: Product, weights: Weights) -> None:
 def _packed(nibbles: NDArray[Any], multiple: int) -> NDArray[np.uint8]:
     """Two to a byte, low one first, after padding each row to a multiple."""
     padded = np.pad(nibbles.astype(np.uint8), [(0, 0), (0, -nibbles.shape[1] % multiple)])
-    packed: NDArray[np.uint8] = padded[:, ::2] | padded[:, 1::2] << 4
-    return packed
+    return np.asarray(padded[:, ::2] | padded[:, 1::2] << 4, np.uint8)

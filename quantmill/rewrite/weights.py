@@ -58,7 +58,7 @@ class Weights:
 
 def weights_of(wiring: Wiring, layer: Layer) -> Weights:
     fitted = wiring.fits[layer]
-    scale, bias = fitted.scale, constant_array(layer.product and layer.product.bias)
+    scale, bias = fitted.scale, constant_array(layer.product.bias if layer.product else None)
     if fitted.bias_change.any():
         bias = fitted.bias_change if bias is None else bias + fitted.bias_change
     if layer.output_scale is not None:

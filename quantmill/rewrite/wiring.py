@@ -71,6 +71,16 @@ class Wiring(Builder):
         quantizers = tuple(source for twin in results if (source := twin.codes.producer()))
         self.groups.append(Group(node, quantizers, bias))
 
+    def integer_op(
+        self, op_type: str, inputs: list[Twin], form: QuantParams, stem: str, **attributes: Any
+    ) -> Twin:
+        result = self.op(op_type, *map(self.dequantize, inputs), out=f"{stem}_exact", **attributes)
+        node = result.producer()
+        assert node is not None
+        twin = self.quantize(result, form, stem)
+        self.add_group(node, [twin])
+        return twin
+
     def as_output(self, old: ir.Value, dequantized: ir.Value) -> ir.Value:
         """Move a rounded tensor's name to the float that the caller gets."""
         self.take_name(self.floats.get(old, old), dequantized)
@@ -83,23 +93,25 @@ class Wiring(Builder):
         return (self._converted if self.plan.is_converted_for(value, reader) else self.twins)[value]
 
     def float_for(self, value: ir.Value | None, reader: ir.Node | None) -> ir.Value | None:
-        if value is not None and (
-            value in self.plan.rounded or value in self.plan.pinned_constants
-        ):
-            return self.dequantize(self.twin_for(value, reader))
-        return value and self.floats.get(value, value)
+        if value is None or not (value in self.plan.rounded or value in self.plan.pinned_constants):
+            return value and self.floats.get(value, value)
+        restored = self.dequantize(self.twin_for(value, reader))
+        if (smoothing := self.plan.smoothing.get(value)) and smoothing.source:
+            return self._by_channel(restored, smoothing.scale, smoothing.trailing_axes)
+        return restored
 
     def smoothed(self, value: ir.Value) -> ir.Value:
         """The tensor as the products that read it expect it."""
         current, smoothing = self.floats.get(value, value), self.plan.smoothing.get(value)
         if smoothing is None or smoothing.source:
             return current
-        key = (self.graph, "smoothed", value)
+        return self._by_channel(current, 1 / smoothing.scale, smoothing.trailing_axes)
+
+    def _by_channel(self, value: ir.Value, factor: NDArray[Any], trailing_axes: int) -> ir.Value:
+        key = (self.graph, "by channel", value)
         if key not in self.made:
-            factor = (1 / smoothing.scale).reshape(-1, *[1] * smoothing.trailing_axes)
-            stem = name_of(current)
-            constant = self.constant(factor, f"{stem}_smoothing")
-            self.made[key] = self.op("Mul", current, constant, out=f"{stem}_smoothed")
+            constant = self.constant(factor.reshape(-1, *[1] * trailing_axes), f"{value.name}_gain")
+            self.made[key] = self.op("Mul", value, constant, out=f"{value.name}_rescaled")
         result: ir.Value = self.made[key]
         return result
 
@@ -111,17 +123,17 @@ class Wiring(Builder):
             value = self.fence(value)
         overflows = params.type.is_float8 and not self.recipe.saturate
         inputs = (value, *self._parameters(params, stem))
-        attributes = {"saturate": 0} if overflows else {}
+        attributes: dict[str, Any] = {"saturate": 0} if overflows else {}
         codes = self.op("QuantizeLinear", *inputs, out=f"{stem}_quantized", **attributes)
         return Twin(codes, params, stem)
 
     def dequantize(self, twin: Twin) -> ir.Value:
         key, params = (self.graph, twin.codes, twin.params), twin.params
         if key not in self.made:
-            layout = {"axis": params.axis, "block_size": params.block_size or None}
+            axis, size = params.axis, params.block_size or None
             inputs = (twin.codes, *self._parameters(params, twin.stem))
             out = f"{twin.stem}_dequantized"
-            self.made[key] = self.op("DequantizeLinear", *inputs, out=out, **layout)
+            self.made[key] = self.op("DequantizeLinear", *inputs, out=out, axis=axis, block_size=size)
         result: ir.Value = self.made[key]
         return result
 
@@ -145,5 +157,5 @@ class Wiring(Builder):
 
 
 def is_dequantized(value: ir.Value | None) -> bool:
-    source = value and value.producer()
+    source = value.producer() if value else None
     return source is not None and is_op(source, "DequantizeLinear")

@@ -1,4 +1,4 @@
-"""Calibrate once for each float graph: one pass collects every kind of statistic that is missing."""
+"""Calibrate once for each float graph: one pass collects all statistics that are missing."""
 
 from collections import defaultdict
 from collections.abc import Collection

@@ -13,6 +13,7 @@ Floats = NDArray[np.float32]
 
 _ROWS, _CHANNELS = 384, 96  # samples of the input's rows and of the weights' output channels
 _WEIGHT_CODES = 100  # on each side of zero, as the saturation bound leaves them
+_COMPENSATED_SHARE = 0.4  # of the weights' noise, which compensated rounding typically leaves
 _TINY = 1e-30
 
 
@@ -32,15 +33,14 @@ class RowScaling:
 class NoiseModel:
     """Noise is given as a share of the outputs' variance, averaged over the products."""
 
-    def __init__(self, products: Sequence[Product], rows: Rows, weight_share: float) -> None:
-        """`weight_share` is how much of the weights' noise is left after careful rounding."""
+    def __init__(self, products: Sequence[Product], rows: Rows, compensated: bool) -> None:
         first = products[0]
         sample = first.by_channel(rows.read(_ROWS))
         self.mean: Floats = sample.mean(0)
         self.trailing_axes = len(first.kernel)
         self.low, self.high = rows.low, rows.high
-        self._sample, self._variance = sample, sample.var(0)
-        self._weight_share = weight_share / len(products)
+        self.sample, self._variance = sample, sample.var(0)
+        self._weight_share = (_COMPENSATED_SHARE if compensated else 1) / len(products)
         self._peaks: list[Floats] = []  # [groups, channels, input channels of the group]
         self._taps: list[int] = []
         self.gain = np.zeros_like(self.mean)  # how much each input channel's noise counts
@@ -76,7 +76,7 @@ class NoiseModel:
         return self._of_step(float(max(high, 0) - min(low, 0)) / 255, scale)
 
     def of_row_scaled_input(self, scale: Floats, shift: Floats) -> tuple[float, RowScaling]:
-        sample = (self._sample - shift) / scale
+        sample = (self.sample - shift) / scale
         highs, lows = sample.max(1), sample.min(1)
         lowest = max(float(((shift - self.low) / scale).max()), 0)
         best, step = RowScaling(), 1.1 * _rms(np.maximum(highs, -lows) / 127)  # 1.1: it is slower

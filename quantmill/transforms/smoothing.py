@@ -1,7 +1,6 @@
 """Even out a tensor's channels, and let the weights that read it make up for that.
 
-Xiao et al., "SmoothQuant" (2023); between convolutions, Nagel et al., "Data-free quantization
-through weight equalization" (2019); the shift is from Wei et al., "Outlier suppression+" (2023).
+Xiao et al., "SmoothQuant" (2023); the shift is from Wei et al., "Outlier suppression+" (2023).
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -16,7 +15,7 @@ from quantmill.transforms.noise import Floats, NoiseModel
 
 # Exponents of each channel's range and of its weights' size.
 _STRENGTHS = [(0.25, 0), (0.5, 0), (0.7, 0), (0.85, 0), (0.3, 0.3), (0.5, 0.5), (0.7, 0.3)]
-_FAINTEST = 1 / 256  # of the widest channel; a quiet channel may wake up on other data
+FAINTEST = 1 / 256  # of the widest channel; a quiet channel may wake up on other data
 _WORTH_FOLDING, _WORTH_A_NODE = 0.95, 0.75  # the share of the noise that may be left
 
 
@@ -64,21 +63,23 @@ def choose_smoothing(
     if not allowed:
         return None, plain
     least, best = min(((noise(o), o) for o in _options(model, source)), key=lambda pair: pair[0])
-    is_worth_it = least < plain * (_WORTH_FOLDING if source else _WORTH_A_NODE)
-    return (best, least) if is_worth_it else (None, plain)
+    return (best, least) if is_worth_it(least, plain, source is None) else (None, plain)
+
+
+def is_worth_it(noise: float, plain_noise: float, adds_node: bool) -> bool:
+    return noise < plain_noise * (_WORTH_A_NODE if adds_node else _WORTH_FOLDING)
 
 
 def _options(model: NoiseModel, source: Source | None) -> Iterator[Smoothing]:
     shifts = [np.zeros_like(model.mean)]
     if isinstance(source, Affine) and source.shift:
         shifts.append((model.low + model.high) / 2)
-    size = np.sqrt(model.gain / (model.gain.max() or 1)).clip(min=_FAINTEST)
+    size = np.sqrt(model.gain / (model.gain.max() or 1)).clip(min=FAINTEST)
     for shift in shifts:
         reach = np.maximum(model.high - shift, shift - model.low)
-        reach = (reach / (reach.max() or 1)).clip(min=_FAINTEST)
+        reach = (reach / (reach.max() or 1)).clip(min=FAINTEST)
         for of_range, of_weights in _STRENGTHS:
             scale = reach**of_range / size**of_weights
-            # The widest channel keeps its range, which is what lets a Clip pass the scaling.
             yield Smoothing(
                 (scale * (reach / scale).max()).astype(np.float32),
                 shift,
@@ -93,23 +94,22 @@ def find_source(
     producers: Mapping[ir.Value, Product],
     is_free: Callable[[ir.Node | ir.Value], bool],
 ) -> Source | None:
-    """What could rescale the tensor's channels at no cost, with no effect but on `products`.
+    """What could rescale the tensor's last axis at no cost, with no effect but on `products`.
 
     `producers` are the products whose output channels may be rescaled, by output.
     """
-    first = next(iter(products))
-    channels = first.input_channels
+    channels = next(iter(products)).input_channels
     if tensor.is_graph_output() or set(readers(tensor)) != {p.node for p in products}:
         return None
     may_shift = True
     while (node := tensor.producer()) is not None and is_free(tensor) and is_free(node):
         if (producer := producers.get(tensor)) is not None:
-            fits = producer.is_conv == first.is_conv and producer.layout.channels == channels
+            fits = not producer.is_conv and producer.layout.channels == channels
             return producer if fits else None
-        if not first.is_conv and (affine := _affine(node, channels, is_free)):
+        if affine := _affine(node, channels, is_free):
             return affine if may_shift else Affine(affine.scale, None)
-        passes_shift = is_op(node, "Reshape", "Flatten") and not first.is_conv
-        if not (passes_shift or _passes_scale(node, first)):
+        passes_shift = is_op(node, "Reshape", "Flatten")
+        if not (passes_shift or is_op(node, "Relu", "LeakyRelu", "Mul")):
             return None
         may_shift &= passes_shift
         before = node.inputs[-1] if is_op(node, "Mul") else node.inputs[0]
@@ -117,13 +117,6 @@ def find_source(
             return None
         tensor = before
     return None
-
-
-def _passes_scale(node: ir.Node, reader: Product) -> bool:
-    if is_op(node, "Clip"):  # Relu6: each channel now ends at or beyond the most that it reached
-        low = constant_array(input_at(node, 1))
-        return reader.is_conv and low is not None and not low.any()
-    return is_op(node, "Relu", "LeakyRelu", "Mul")
 
 
 def _affine(
