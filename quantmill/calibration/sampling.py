@@ -64,7 +64,9 @@ def channel_bounds(tensor: Floats) -> Floats:
     """`[2, channels]`, for channels on the second axis."""
     flat, (samples, channels) = tensor.reshape(-1), tensor.shape[:2]
     starts = np.arange(0, flat.size, flat.size // (samples * channels))
-    low, high = (end.reduceat(flat, starts).reshape(samples, -1) for end in (np.minimum, np.maximum))
+    low, high = (
+        end.reduceat(flat, starts).reshape(samples, -1) for end in (np.minimum, np.maximum)
+    )
     return np.array([low.min(0), high.max(0)])
 
 

@@ -70,7 +70,8 @@ def _digest(*arrays: Any) -> str:
 
 def _input_settings(layer: Layer) -> tuple[object, ...]:
     """Layers for which these are equal see the same inputs."""
-    smoothing = layer.smoothing and _digest(layer.smoothing.scale, layer.smoothing.shift)
+    given = layer.smoothing
+    smoothing = given and (_digest(given.scale, given.shift), given.rotates)
     if not (layer.product and (smoothing or layer.format.compensated or layer.corrects_bias)):
         return ()
     return layer.product.input_key, smoothing, layer.format.compensated, layer.corrects_bias

@@ -13,6 +13,7 @@ from quantmill.graph.values import constant_array
 from quantmill.numerics.linear import round_to
 from quantmill.numerics.types import NumberType
 from quantmill.planning.plan import Layer
+from quantmill.transforms.rotation import rotate
 
 if TYPE_CHECKING:
     from quantmill.fitting.compensation import Feedback
@@ -47,7 +48,7 @@ def study_inputs(layer: Layer, statistics: Statistics | None) -> Inputs:
         if smoothing := layer.smoothing:
             values -= product.spread(smoothing.shift)[:, None]
             values /= product.spread(smoothing.scale)[:, None]
-        return values
+        return rotate(values) if smoothing and smoothing.rotates else values
 
     if not layer.format.compensated:
         mean = smoothed(product.spread(statistics.means[product.input_key])[:, None])[:, 0]
@@ -81,7 +82,8 @@ def fit_layer(layer: Layer, inputs: Inputs) -> Fitted:
 
     def read(slab: Any) -> Floats:
         part: Floats = matrices[slab]
-        return part if factor is None else part * factor
+        part = part if factor is None else part * factor
+        return rotate(part) if layer.smoothing and layer.smoothing.rotates else part
 
     grid_for = _grids(layer, slabs, read)
     codes = np.empty_like(matrices, weights.type.dtype, subok=False)

@@ -19,7 +19,13 @@ from quantmill.planning.decisions import Clamp, Multiply, Requantize
 from quantmill.planning.plan import Bridge, Plan
 from quantmill.planning.regions import range_source
 from quantmill.planning.site import Site
-from quantmill.planning.streams import Stream, bridged, ceiling_of, find_streams, lowest_that_matters
+from quantmill.planning.streams import (
+    Stream,
+    bridged,
+    ceiling_of,
+    find_streams,
+    lowest_that_matters,
+)
 from quantmill.transforms.noise import Floats, NoiseModel
 from quantmill.transforms.smoothing import FAINTEST, Smoothing, is_worth_it
 

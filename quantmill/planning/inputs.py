@@ -20,7 +20,15 @@ from quantmill.planning.plan import Plan
 from quantmill.planning.regions import inputs_of, range_source
 from quantmill.planning.site import Site
 from quantmill.transforms.noise import Floats, NoiseModel
-from quantmill.transforms.smoothing import Smoothing, Source, choose_smoothing, find_source
+from quantmill.transforms.rotation import is_cheap_for
+from quantmill.transforms.smoothing import (
+    Smoothing,
+    Source,
+    choose_rotation,
+    choose_smoothing,
+    find_source,
+    is_worth_it,
+)
 
 _WORTH_ROW_SCALES = 2e-4  # noise saved, as a share of the signal
 
@@ -69,6 +77,10 @@ def _plan_input(
         options["static"] = choose_smoothing(model, source, model.of_static_input, may_smooth)
     if scalings & {"", "per-token"}:
         options["per-token"] = choose_smoothing(model, source, by_rows, may_smooth)
+    if may_smooth and scalings == {""} and all(map(is_cheap_for, products)):
+        rotation, noise = choose_rotation(model, source)
+        if is_worth_it(noise, options["static"][1], adds_node=True):
+            options["per-tensor"] = rotation, noise
     scaling = min(options, key=lambda s: options[s][1] + _WORTH_ROW_SCALES * (s == "per-token"))
     if scalings & {"static", "per-tensor"}:
         scaling = "static"
@@ -81,7 +93,7 @@ def _plan_input(
     applied = smoothing or Smoothing.none(len(model.mean))
     if "per-token" in options:
         plan.row_scaling[tensor] = model.of_row_scaled_input(applied.scale, applied.shift)[1]
-    if smoothing or undecided:
+    if (smoothing or undecided) and not applied.rotates:
         plan.observed[tensor] = _observed(products[0], rows, applied)
 
 

@@ -6,9 +6,10 @@ another product or a pool: a detour through integers towards a float reader only
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx_ir as ir
 
-from quantmill.graph.products import is_float, readers, sole_reader
+from quantmill.graph.products import Product, is_float, readers, sole_reader
 from quantmill.graph.values import constant_tensor, is_op
 from quantmill.planning.decisions import (
     Clamp,
@@ -24,6 +25,8 @@ from quantmill.planning.rules import decide
 from quantmill.planning.rules.pooling import returns_indices
 from quantmill.planning.rules.weighted import store_weights
 from quantmill.planning.site import STAND_IN, Site
+
+_MIXED_GAINS = 32
 
 Decisions = dict[ir.Node, Decision]
 
@@ -149,14 +152,14 @@ def _veto(
     if not (isinstance(decision, Multiply | Requantize) and integer_inputs(decision)):
         return ""
     inputs, output = inputs_of(node, decision), node.outputs[0]
-    if isinstance(decision, Multiply) and decision.product.is_conv and site.products_only:
-        is_pinned = site.is_pinned(inputs[0]) or site.is_pinned(output)
-        after = range_source(output, decisions, site)
-        is_alone = not any(
-            after in inputs_of(reader, decisions[reader]) for reader in readers(after)
-        )
-        if is_alone and inputs[0] not in produced and not is_pinned and site.has_attention:
+    is_conv = isinstance(decision, Multiply) and decision.product.is_conv
+    if is_conv and not site.is_pinned(output) and _ends_region(output, decisions, site):
+        assert isinstance(decision, Multiply)
+        starts = inputs[0] not in produced and not site.is_pinned(inputs[0])
+        if starts and site.products_only and site.has_attention:
             return "it stands alone, and a transformer cannot spare the precision of its output"
+        if _has_mixed_gains(decision.product):
+            return "its output channels differ too much in size to share one scale"
     if any((p := site.pinned_constants.get(value)) and p.axis is not None for value in inputs):
         return "its kernel takes one scale for a constant that an override gives several"
     seen = {value: site.seen(value) for value in inputs if not site.is_pinned(value)}
@@ -181,6 +184,17 @@ def _veto(
         ):
             return "its output's range would erase the smaller of its inputs"
     return ""
+
+
+def _ends_region(output: ir.Value, decisions: Decisions, site: Site) -> bool:
+    after = range_source(output, decisions, site)
+    return not any(after in inputs_of(reader, decisions[reader]) for reader in readers(after))
+
+
+def _has_mixed_gains(product: Product) -> bool:
+    """As when one layer predicts pixels and probabilities."""
+    gains = np.abs(product.matrices()).mean(2).ravel()
+    return bool(gains.any() and gains.max() > _MIXED_GAINS * np.quantile(gains[gains > 0], 0.25))
 
 
 def _demoted(decision: Decision, reason: str, site: Site) -> Decision:

@@ -14,7 +14,7 @@ from quantmill.planning import decisions as decided
 from quantmill.planning.plan import Layer, Plan
 from quantmill.rewrite import half, runtime, static, stored
 from quantmill.rewrite.floats import emit_float
-from quantmill.rewrite.lowering import has_kernel, lower
+from quantmill.rewrite.lowering import is_simulated, lower
 from quantmill.rewrite.wiring import Wiring
 from quantmill.transforms.smoothing import Affine
 
@@ -40,7 +40,7 @@ def emit(
         if isinstance(decision, decided.Multiply | decided.StoreWeights) and decision.product
     }
     _emit_graph(wiring, model.graph, absorbed)
-    simulated = {group.node for group in wiring.groups if not has_kernel(group)}
+    simulated = {group.node for group in wiring.groups if is_simulated(group)}
     for node in plan.decisions:
         node.name = None if node.name in nameless else node.name
     if not wiring.standard:
@@ -63,7 +63,9 @@ def _fold_smoothing(wiring: Wiring) -> None:
                     node, index = place
                     old = node.inputs[index]
                     assert old is not None and old.const_value is not None
-                    values = ((old.const_value.numpy() - shift) / smoothing.scale).astype(np.float32)
+                    values = ((old.const_value.numpy() - shift) / smoothing.scale).astype(
+                        np.float32
+                    )
                     wiring.graph = scope_of(node)
                     node.replace_input_with(index, wiring.constant(values, f"{old.name}_smoothed"))
 

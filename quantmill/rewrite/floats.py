@@ -32,11 +32,8 @@ def emit_float(
         # Two dequantized operands fuse even with no quantizer after them.
         for index in (0, 1):
             value = inputs[index]
-            if (
-                value
-                and rounded[index]
-                and (rounded[1 - index] or node.inputs[index] in wiring.plan.pinned_constants)
-            ):
+            is_pinned = node.inputs[index] in wiring.plan.pinned_constants
+            if value and rounded[index] and (rounded[1 - index] or is_pinned):
                 inputs[index], rounded[index] = wiring.fence(value), False
     outputs = [value for value in node.outputs if value.name]
     if is_op(node, *_TRANSPARENT) and rounded[0]:
@@ -48,6 +45,8 @@ def emit_float(
         or returns_indices(node)
     ):
         wiring.exposed.update(outputs)
+    if is_op(node, "Add"):
+        node.op_type = wiring.addition_for(inputs)
     wiring.rewire(node, inputs)
     for value in outputs if define else ():
         wiring.define(value)

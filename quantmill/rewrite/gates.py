@@ -18,7 +18,10 @@ def hard_gate(wiring: Wiring, node: ir.Node, data: Twin, form: QuantParams) -> T
     """`clip(alpha * x + beta, 0, 1)`, in which the output's range does the clipping."""
     stem = name_of(node.outputs[0])
     if not is_op(node, "HardSwish"):
-        alpha, beta = node.attributes.get_float("alpha", 0.2), node.attributes.get_float("beta", 0.5)
+        alpha, beta = (
+            node.attributes.get_float("alpha", 0.2),
+            node.attributes.get_float("beta", 0.5),
+        )
         return _linear(wiring, node, data, (alpha, beta), form, stem)
     unit = params_from_range(0, 1, data.params.type)
     gate = _linear(wiring, node, data, (1 / 6, 0.5), unit, f"{stem}_gate")

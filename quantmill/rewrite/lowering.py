@@ -66,6 +66,11 @@ def has_kernel(group: Group) -> bool:
     return bool(operands) and len(set(types)) == 1 and types[0] in _EIGHT_BITS
 
 
+def is_simulated(group: Group) -> bool:
+    """Whether float arithmetic stands in for an integer kernel."""
+    return group.node.op_type in KERNELS and not has_kernel(group)
+
+
 def lower(builder: Builder, groups: Sequence[Group]) -> None:
     """Leaves the nodes that it replaces unread, to be swept up."""
     for group in filter(has_kernel, groups):

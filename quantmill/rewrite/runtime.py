@@ -55,7 +55,8 @@ def _data(wiring: Wiring, product: Product) -> ir.Value:
 
 
 def _as_a_whole(wiring: Wiring, product: Product) -> Quantized:
-    data = _data(wiring, product)
+    data, smoothing = _data(wiring, product), wiring.plan.smoothing.get(product.data)
+    data = wiring.rotated(data) if smoothing and smoothing.rotates else data
     node = ir.node("DynamicQuantizeLinear", [data], num_outputs=3)
     node.name = wiring.fresh(f"{data.name}_QuantizeLinear")
     for value, role in zip(node.outputs, ("quantized", "scale", "zero_point"), strict=True):

@@ -13,7 +13,7 @@ from quantmill.numerics.types import NumberType
 from quantmill.planning.decisions import Clamp, FollowInput, Requantize, Rescale, integer_inputs
 from quantmill.rewrite.gates import balanced_sigmoid, hard_gate, rescale_channels
 from quantmill.rewrite.weights import Weights, add_bias, store_twin, weights_of
-from quantmill.rewrite.wiring import Twin, Wiring
+from quantmill.rewrite.wiring import Twin, Wiring, breaks_fusion
 
 _LARGEST_BIAS = 2**30  # the other half of int32 is for the sum of products
 
@@ -27,7 +27,7 @@ def emit_product(wiring: Wiring, product: Product) -> None:
         weights, bias = _integer_bias(wiring, weights, data.params)
         inputs.append(wiring.dequantize(bias))
     inputs.insert(1, wiring.dequantize(store_twin(wiring, weights, product.layout.axis)))
-    if any(_breaks_fusion(t) for t in (data.params.type, weights.type)):
+    if breaks_fusion(data.params.type) or weights.type.is_float8:
         inputs = [wiring.fence(value) for value in inputs]
     wiring.rewire(node, inputs)
     if is_op(node, "MatMul") and weights.bias is not None:
@@ -42,11 +42,6 @@ def _define_outputs(wiring: Wiring, node: ir.Node) -> None:
     for value in node.outputs:
         wiring.define(value)
     wiring.add_group(node, [wiring.twins[v] for v in node.outputs if v in wiring.plan.produced])
-
-
-def _breaks_fusion(number_type: NumberType) -> bool:
-    """onnxruntime fuses float8 into kernels that do not take it, and then fails to load."""
-    return number_type.is_float8
 
 
 def _integer_bias(wiring: Wiring, weights: Weights, data: QuantParams) -> tuple[Weights, Twin]:

@@ -70,6 +70,7 @@ def _emit_lookup(wiring: Wiring, node: ir.Node) -> None:
         "Mul", steps, op("Gather", table, indices, out=f"{stem}_scales"), out=f"{stem}_rows"
     )
     if layer.smoothing:
+        result = wiring.rotated(result) if layer.smoothing.rotates else result
         undoing = wiring.constant(1 / layer.smoothing.scale, f"{weights.stem}_smoothing")
         result = op("Mul", result, undoing, out=f"{stem}_rows")
     wiring.define(node.outputs[0], result)

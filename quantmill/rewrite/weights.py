@@ -89,4 +89,6 @@ def store_bias(wiring: Wiring, weights: Weights) -> ir.Value | None:
 
 def add_bias(wiring: Wiring, weights: Weights, result: ir.Value) -> ir.Value:
     bias = store_bias(wiring, weights)
-    return wiring.op("Add", result, bias, out=f"{result.name}_biased") if bias else result
+    if bias is None:
+        return result
+    return wiring.op(wiring.addition_for([result]), result, bias, out=f"{result.name}_biased")

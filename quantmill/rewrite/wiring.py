@@ -14,7 +14,9 @@ from quantmill.graph.building import Builder
 from quantmill.graph.products import name_of
 from quantmill.graph.values import constant_array, is_op
 from quantmill.numerics.params import QuantParams
+from quantmill.numerics.types import NumberType
 from quantmill.planning.plan import Layer, Plan
+from quantmill.transforms.rotation import BLOCK, hadamard
 
 
 @dataclass(frozen=True)
@@ -115,11 +117,17 @@ class Wiring(Builder):
         result: ir.Value = self.made[key]
         return result
 
+    def rotated(self, value: ir.Value) -> ir.Value:
+        stem, op = name_of(value), self.op
+        blocks = op("Reshape", value, self.constant([-1, BLOCK], "blocks"), out=f"{stem}_blocks")
+        mixed = op("MatMul", blocks, self.constant(hadamard(), "hadamard"), out=f"{stem}_mixed")
+        return op("Reshape", mixed, op("Shape", value, out=f"{stem}_shape"), out=f"{stem}_rotated")
+
     def stored(self, codes: NDArray[Any], params: QuantParams, stem: str) -> Twin:
         return Twin(self.constant(codes, f"{stem}_quantized"), params, stem)
 
     def quantize(self, value: ir.Value, params: QuantParams, stem: str) -> Twin:
-        if value in self.exposed:
+        if value in self.exposed or (breaks_fusion(params.type) and value.producer()):
             value = self.fence(value)
         overflows = params.type.is_float8 and not self.recipe.saturate
         inputs = (value, *self._parameters(params, stem))
@@ -133,7 +141,9 @@ class Wiring(Builder):
             axis, size = params.axis, params.block_size or None
             inputs = (twin.codes, *self._parameters(params, twin.stem))
             out = f"{twin.stem}_dequantized"
-            self.made[key] = self.op("DequantizeLinear", *inputs, out=out, axis=axis, block_size=size)
+            self.made[key] = self.op(
+                "DequantizeLinear", *inputs, out=out, axis=axis, block_size=size
+            )
         result: ir.Value = self.made[key]
         return result
 
@@ -141,6 +151,13 @@ class Wiring(Builder):
         """A copy. onnxruntime fuses what it finds between DequantizeLinear and QuantizeLinear,
         and even quantizes such a layer's float weights itself; it does not look through Sum."""
         return self.op("Sum", value, out=f"{value.name}_fenced")
+
+    def addition_for(self, operands: Iterable[ir.Value | None]) -> str:
+        """onnxruntime would fuse an integer MatMul and an Add into a float Gemm."""
+        sources = (value.producer() for value in operands if value)
+        products = (source for source in sources if source and is_op(source, "MatMul"))
+        fuses = self.standard and any(all(map(is_dequantized, p.inputs)) for p in products)
+        return "Sum" if fuses else "Add"
 
     def _parameters(self, params: QuantParams, stem: str) -> tuple[ir.Value, ir.Value]:
         self.opset = max(self.opset, params.type.min_opset, 21 * bool(params.block_size))
@@ -154,6 +171,11 @@ class Wiring(Builder):
 
     def scalar(self, number: float, stem: str) -> ir.Value:
         return self.constant(np.float32(number), stem)
+
+
+def breaks_fusion(number_type: NumberType) -> bool:
+    """onnxruntime fuses these into kernels that do not take them, and drops a Relu before them."""
+    return number_type.is_float8 or number_type.bits == 4
 
 
 def is_dequantized(value: ir.Value | None) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from quantmill.calibration.statistics import Rows
 from quantmill.graph.products import Product
+from quantmill.transforms.rotation import rotate
 
 Floats = NDArray[np.float32]
 
@@ -43,6 +44,7 @@ class NoiseModel:
         self._weight_share = (_COMPENSATED_SHARE if compensated else 1) / len(products)
         self._peaks: list[Floats] = []  # [groups, channels, input channels of the group]
         self._taps: list[int] = []
+        self._weights: list[Floats] = []  # [channels, depth], in units of the outputs' deviation
         self.gain = np.zeros_like(self.mean)  # how much each input channel's noise counts
         for product in products:
             matrices = product.matrices()
@@ -57,6 +59,7 @@ class NoiseModel:
                 taps = taps / np.sqrt(signal_of)[..., None, None]
             else:
                 taps = taps / np.sqrt(signal)
+                self._weights.append(chosen[0] / np.float32(np.sqrt(signal)))
             self.gain += np.square(taps).sum((1, 2)).reshape(-1) / len(products)
             self._peaks.append(taps.max(2))
             self._taps.append(taps.shape[2])
@@ -85,6 +88,14 @@ class NoiseModel:
             if (own := _rms(np.maximum(highs / (255 - zero_point), floor))) < step:
                 best, step = RowScaling(zero_point, floor, two_sided=False), own
         return self._of_step(step, scale), best
+
+    def of_rotated(self, scale: Floats, shift: Floats) -> float:
+        """Of the input and the weights together."""
+        sample = rotate((self.sample - shift) / scale)
+        peaks = np.abs(rotate(np.vstack(self._weights) * scale)).max(1)
+        steps = float(np.square(peaks / _WEIGHT_CODES).sum())
+        of_weights = steps * float((self._variance / scale**2).sum()) / 12 * self._weight_share
+        return of_weights + self._of_step(float(np.ptp(sample)) / 255, scale)
 
     def _of_step(self, step: float, scale: Floats) -> float:
         return step**2 / 12 * float(self.gain @ scale**2)

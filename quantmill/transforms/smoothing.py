@@ -4,7 +4,7 @@ Xiao et al., "SmoothQuant" (2023); the shift is from Wei et al., "Outlier suppre
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -38,6 +38,7 @@ class Smoothing:
     shift: Floats
     source: Source | None
     trailing_axes: int = 0  # after the tensor's channel axis
+    rotates: bool = False  # after that, at run time
 
     @classmethod
     def none(cls, channels: int) -> "Smoothing":
@@ -64,6 +65,12 @@ def choose_smoothing(
         return None, plain
     least, best = min(((noise(o), o) for o in _options(model, source)), key=lambda pair: pair[0])
     return (best, least) if is_worth_it(least, plain, source is None) else (None, plain)
+
+
+def choose_rotation(model: NoiseModel, source: Source | None) -> tuple[Smoothing, float]:
+    noises = ((model.of_rotated(o.scale, o.shift), o) for o in _options(model, source))
+    least, best = min(noises, key=lambda pair: pair[0])
+    return replace(best, rotates=True), least
 
 
 def is_worth_it(noise: float, plain_noise: float, adds_node: bool) -> bool:
