@@ -13,11 +13,12 @@ from contextvars import copy_context
 from functools import cache
 
 from filelock import FileLock
+from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-from quantmill.errors import BadInput, StepFailed
+from quantmill.errors import BadInput, StepFailed, explain
 from quantmill.startup import without_collector
 
 _starting = threading.Lock()
@@ -30,12 +31,22 @@ def prefect_api(ui_port: int | None = None) -> Iterator[str]:
     With `ui_port`, a server that is started also has the scheduler and the UI, on that port.
     """
     if url := get_current_settings().api.url:
+        _check_server(url)
         yield url
         return
     with _starting:
         url = _start_server(ui_port)
     with temporary_settings({PREFECT_API_URL: url}):
         yield url
+
+
+@cache
+def _check_server(url: str) -> None:
+    with get_client(sync_client=True) as client:
+        error = client.api_healthcheck()
+    if error:
+        cure = "Start it, or unset PREFECT_API_URL for Quantmill to run a server of its own."
+        raise StepFailed(f"No Prefect server answers at {url} ({explain(error)}). {cure}")
 
 
 @cache

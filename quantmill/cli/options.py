@@ -1,7 +1,13 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} must be a whole number, 1 or more")
+    return int(text)
 
 
 def add_cache(parser: ArgumentParser) -> None:
@@ -50,5 +56,8 @@ def add_flow_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--dask", metavar="ADDRESS", help="run the steps on this Dask scheduler")
     parser.add_argument(
-        "--at-once", type=int, metavar="N", help="the most jobs under way (default: one per core)"
+        "--at-once",
+        type=_count,
+        metavar="N",
+        help="the most jobs under way (default: one per core)",
     )

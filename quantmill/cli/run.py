@@ -25,6 +25,8 @@ def main(args: Namespace) -> int:
     try:
         result = _run(args)
     except Exception as error:  # --json gets a verdict whatever went wrong
+        if isinstance(error.__cause__, KeyboardInterrupt):  # pydantic wraps it as Prefect starts
+            raise KeyboardInterrupt from None
         result = failure(args.jobs[0].stem, error)
     return show(result, args.json)
 

@@ -80,3 +80,9 @@ def test_cache_shows_and_prunes(job, capsys):
     assert main(["cache", "prune"]) == 2
     with pytest.raises(SystemExit, match="2"):
         main(["cache", "prune", "--max-size", "20"])  # bytes or gigabytes?
+
+
+def test_a_batch_needs_at_least_one_job_at_once(job, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", job, "--at-once", "0"])
+    assert "1 or more" in capsys.readouterr().err

@@ -1,8 +1,12 @@
+import socket
 import sqlite3
 from contextlib import closing, suppress
 
 import psutil
+import pytest
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
+from quantmill.cli import main
 from tests.flows.rig import eventually, finish
 from tests.jobs import write_job
 
@@ -35,3 +39,13 @@ def test_with_no_set_up_a_run_is_quiet_recorded_and_stays_on_this_machine(rig):
     with closing(sqlite3.connect(rig.folder / "prefect/prefect.db")) as database:
         states = dict(database.execute("select name, state_name from task_run"))
     assert states["rewrite static-fast"] == states["report tiny"] == "Completed"
+
+
+@pytest.mark.parametrize("command", [["run"], ["serve", "--cron", "0 2 * * *"]])
+def test_a_configured_server_that_is_down_is_named_with_the_cure(rig, capsys, command):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/api"
+        with temporary_settings({PREFECT_API_URL: url}):
+            assert main([*command, str(write_job(rig.folder))]) == 1
+    assert f"No Prefect server answers at {url}" in capsys.readouterr().err
