@@ -3,14 +3,14 @@
 import argparse
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from dataclasses import dataclass
+from itertools import count, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,23 @@ import psutil
 
 from benchmarks import synthetic
 from benchmarks.findings import Check, Findings, markdown
+from benchmarks.ports import free_port, is_listening
 from benchmarks.processes import run_python
 
 EMPTY_FLOW = "from prefect import flow\n\n@flow\ndef empty(): ...\n\nempty()\n"
-WIDTH = 128
+
+
+@dataclass(frozen=True)
+class Workload:
+    width: int
+    layers: int
+    recipes: tuple[str, ...]
+
+
+SMALL = Workload(128, 1, ("static-fast",))
+THREE_RECIPES = Workload(128, 1, ("static-fast", "static", "weights-int8"))
+# Prefect takes 0.1 s to send a task to a worker, so only real work can gain from a second one.
+SECONDS_OF_WORK = Workload(2048, 2, ("static",))
 
 
 class Bench:
@@ -37,16 +50,23 @@ class Bench:
             "DO_NOT_TRACK": "1",
             "QUANTMILL_CACHE": str(folder / "cache"),
         }
-        rows = np.random.default_rng(0).standard_normal((160, WIDTH), np.float32)
-        np.savez(folder / "samples.npz", x=rows)
+        for width in (SMALL.width, SECONDS_OF_WORK.width):
+            rows = np.random.default_rng(0).standard_normal((160, width), np.float32)
+            np.savez(folder / f"rows{width}.npz", x=rows)
         (folder / "empty.py").write_text(EMPTY_FLOW)
 
-    def new_job(self, recipes=("static-fast",)):
-        seed = next(self.seeds)
-        nodes = [synthetic.node("MatMul", ["x", "w"], "y")]
-        weights = [synthetic.weight("w", (WIDTH, WIDTH), 0.1, seed)]
-        model = synthetic.save(self.folder / f"m{seed}.onnx", nodes, {"x": ["n", WIDTH]}, weights)
-        job = {"model": model.name, "data": "samples.npz", "recipes": recipes, "objective": "size"}
+    def new_job(self, workload):
+        width, seeds = workload.width, list(islice(self.seeds, workload.layers))
+        tensors = ["x", *(f"h{seed}" for seed in seeds[1:]), "y"]
+        nodes = [
+            synthetic.node("MatMul", [source, f"w{seed}"], result)
+            for seed, (source, result) in zip(seeds, pairwise(tensors), strict=True)
+        ]
+        weights = [synthetic.weight(f"w{s}", (width, width), width**-0.5, s) for s in seeds]
+        path = self.folder / f"m{seeds[0]}.onnx"
+        model = synthetic.save(path, nodes, {"x": ["n", width]}, weights)
+        job = {"model": model.name, "data": f"rows{width}.npz", "recipes": workload.recipes}
+        job |= {"objective": "size", "budget": {"min_sqnr_db": 10}}
         # Timing is a fixed wait that excludes all other work, and would hide what is measured here.
         model.with_suffix(".yaml").write_text(json.dumps(job | {"latency": {"seconds": 0}}))
         return model.with_suffix(".yaml")
@@ -61,9 +81,9 @@ class Bench:
         reports = ["--reports", self.folder / "reports"]
         return self.seconds("-m", "quantmill", "run", *arguments, *reports, env=env)
 
-    def batch_seconds(self, size, *options, env):
+    def batch_seconds(self, size, workload, *options, env):
         """From a cold cache, less the start-up, which is taken to be a batch of two jobs."""
-        small, large = ([self.new_job() for _ in range(jobs)] for jobs in (2, size + 2))
+        small, large = ([self.new_job(workload) for _ in range(jobs)] for jobs in (2, size + 2))
         return self.run(*large, *options, env=env) - self.run(*small, *options, env=env)
 
 
@@ -77,26 +97,16 @@ def background(*arguments, port=None, env=None):
                 if process.poll() is not None:
                     raise SystemExit(f"{' '.join(command)} did not start")
                 time.sleep(0.2)
-            yield
+            yield process
         finally:
             if process.poll() is None:
                 for member in [*process.children(recursive=True), process]:
                     member.kill()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 def cached_against_empty(bench, repeats, env):
     """Medians of runs that take turns, after one of each to fill the cache and the database."""
-    job = bench.new_job(["static-fast", "static", "weights-int8"])
+    job = bench.new_job(THREE_RECIPES)
     turns = [
         (bench.run(job, env=env), bench.seconds(bench.folder / "empty.py", env=env))
         for _ in range(repeats + 1)
@@ -105,17 +115,24 @@ def cached_against_empty(bench, repeats, env):
 
 
 def dask_seconds(bench, size, env):
-    """The same size of batch on one worker, then on two."""
+    """The same size of batch on one worker, then on two. Each worker has one core."""
+    from distributed import Client
+
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
     private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     worker = ["dask", "worker", address, "--nthreads", 1, "--no-nanny", *private]
     with ExitStack() as stack:
         stack.enter_context(background("dask", "scheduler", "--port", port, *private, port=port))
-        for _ in range(2):
-            stack.enter_context(background(*worker, env={"OMP_NUM_THREADS": "1"}))
-            bench.run(*(bench.new_job() for _ in range(4)), "--dask", address, env=env)  # warm-up
-            yield bench.batch_seconds(size, "--dask", address, env=env)
+        client = stack.enter_context(Client(address, set_as_default=False))
+        cores = psutil.Process().cpu_affinity()
+        for workers, core in enumerate((cores[0], cores[-1]), 1):
+            process = stack.enter_context(background(*worker, env={"OMP_NUM_THREADS": "1"}))
+            process.cpu_affinity([core])
+            client.wait_for_workers(workers)
+            warm_up = [bench.new_job(SMALL) for _ in range(4)]
+            bench.run(*warm_up, "--dask", address, env=env)
+            yield bench.batch_seconds(size, SECONDS_OF_WORK, "--dask", address, env=env)
 
 
 def measure(bench, jobs, repeats):
@@ -125,17 +142,17 @@ def measure(bench, jobs, repeats):
     server = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
     with background(*server, port=port):
         cached, empty = cached_against_empty(bench, repeats, env)
-        few, many = (bench.batch_seconds(size, env=env) for size in (jobs, 10 * jobs))
+        few, many = (bench.batch_seconds(size, SMALL, env=env) for size in (jobs, 10 * jobs))
         one, two = dask_seconds(bench, jobs, env)
     timings = {
         "cached run of three recipes, against a server": cached,
         "empty flow, against a server": empty,
         "cached run of three recipes, no server": alone,
         "empty flow, no server": stock,
-        f"{jobs} jobs": few,
-        f"{10 * jobs} jobs": many,
-        f"{jobs} jobs on one Dask worker": one,
-        f"{jobs} jobs on two Dask workers": two,
+        f"{jobs} small jobs": few,
+        f"{10 * jobs} small jobs": many,
+        f"{jobs} larger jobs on one Dask worker": one,
+        f"{jobs} larger jobs on two Dask workers": two,
     }
     checks = [
         Check("cached run / empty flow, against a server", cached / empty, "≤", 2),

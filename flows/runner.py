@@ -10,13 +10,13 @@ from prefect import Task
 from prefect.utilities.callables import get_call_parameters
 
 from quantmill import tasks
+from quantmill.concurrency import core_count
 from quantmill.config.job import Job
 from quantmill.config.recipe import Recipe
 from quantmill.errors import BadInput, StepFailed, explain
 from quantmill.reporting.records import Outcome
 from quantmill.steps.pipeline import Runner
 from quantmill.store import Store
-from quantmill.tasks.capacity import cores
 from quantmill.tasks.threads import TICK_S, map_at_once, raise_if_stopped
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def slots() -> int:
     """How many steps can usefully be under way at once."""
     cluster = _cluster.get()
     # Twice the workers' threads, so that a worker always finds a step waiting.
-    return max(2, 2 * sum(cluster.client.nthreads().values())) if cluster else cores()
+    return max(2, 2 * sum(cluster.client.nthreads().values())) if cluster else core_count()
 
 
 @contextmanager

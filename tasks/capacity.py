@@ -1,6 +1,5 @@
 """Let as many steps compute at once as this host's cores and memory can carry."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -10,15 +9,12 @@ from pathlib import Path
 
 import psutil
 
+from quantmill.concurrency import core_count
 from quantmill.tasks.threads import TICK_S, raise_if_stopped
 
 _PROCESS_BYTES = 400 << 20  # the interpreter and the libraries
 _BYTES_PER_MODEL_BYTE = 8  # the graph, two sessions, activations and statistics
 _ONE_CORE_MODEL_BYTES = 10 << 20  # below this, a step is mostly Python on one thread
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
@@ -33,7 +29,7 @@ def share_of_host(model_bytes: int) -> float:
     """The part of the host, up to all of it, that a step on such a model is expected to fill."""
     of_memory = (_PROCESS_BYTES + _BYTES_PER_MODEL_BYTE * model_bytes) / _memory_bytes()
     # Two large steps overlap well, as each has phases on one thread; more only fight for cores.
-    of_cores = 1 / (cores() if model_bytes < _ONE_CORE_MODEL_BYTES else min(cores(), 2))
+    of_cores = 1 / (core_count() if model_bytes < _ONE_CORE_MODEL_BYTES else min(core_count(), 2))
     return min(1.0, max(of_memory, of_cores))
 
 

@@ -2,7 +2,8 @@ import socket
 
 import pytest
 
-from tests.flows.rig import eventually, faulty_metric, free_port, is_listening
+from benchmarks.ports import free_port, is_listening
+from tests.flows.rig import eventually, faulty_metric
 from tests.jobs import distance_from_float, write_job
 
 

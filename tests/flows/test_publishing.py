@@ -8,8 +8,9 @@ import pytest
 from prefect.client.orchestration import get_client
 
 import quantmill
+from benchmarks.ports import free_port, is_listening
 from quantmill.flows import quantization_flow
-from tests.flows.rig import eventually, free_port, is_listening, last_flow_run, task_runs
+from tests.flows.rig import eventually, last_flow_run, task_runs
 from tests.jobs import IMPOSSIBLE, write_job
 
 KEY, SECRET = "test-access-key", "test-secret-4f1c9a"

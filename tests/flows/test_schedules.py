@@ -4,12 +4,14 @@ import signal
 from pathlib import Path
 
 import pytest
+from prefect.artifacts import Artifact
 from prefect.client.orchestration import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import quantmill
+from benchmarks.ports import free_port, is_listening
 from quantmill.cli import main
-from tests.flows.rig import eventually, faulty_metric, free_port, is_listening, task_runs
+from tests.flows.rig import eventually, faulty_metric, task_runs
 from tests.jobs import write_job
 
 
@@ -68,6 +70,7 @@ def test_a_cron_schedule_fires_twice_the_second_time_from_the_cache(rig, serve):
 def look_at_the_ui(url, run, folder):
     from playwright.sync_api import expect, sync_playwright
 
+    table = Artifact.get("results-tiny")
     chromium = shutil.which("chromium")
     assert chromium, "this test needs chromium on PATH"
     with sync_playwright() as playwright:
@@ -79,7 +82,8 @@ def look_at_the_ui(url, run, folder):
         views = {
             "runs": ("runs", "batch of tiny"),
             "tasks": (f"runs/flow-run/{run.id}?tab=Task+Runs", "rewrite static-fast"),
-            "table": ("artifacts/key/results-tiny", "results-tiny"),
+            "verdict": ("artifacts/key/results-tiny", "static-fast meets the budget"),
+            "table": (f"artifacts/artifact/{table.id}", "latency_p50_ms"),
         }
         for name, (path, text) in views.items():
             page.goto(f"{url}/{path}")

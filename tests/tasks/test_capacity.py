@@ -4,7 +4,8 @@ import time
 import psutil
 import pytest
 
-from quantmill.tasks.capacity import Capacity, cores, share_of_host
+from quantmill.concurrency import core_count
+from quantmill.tasks.capacity import Capacity, share_of_host
 from quantmill.tasks.threads import map_at_once
 
 
@@ -27,4 +28,4 @@ def test_steps_at_once_fill_the_host_and_no_more(share, most):
 
 def test_a_model_that_fills_the_memory_runs_alone():
     assert share_of_host(psutil.virtual_memory().total // 4) == 1
-    assert share_of_host(1000) >= 1 / cores()
+    assert share_of_host(1000) >= 1 / core_count()
