@@ -126,11 +126,13 @@ def metric_checks(result: MetricResult, budget: Budget, end: str) -> Iterator[Ch
         yield Check("metric", math.inf, f"{name} is undefined")
         return
     loss, drop = getattr(result.loss, end), getattr(result.drop, end)
+    way, than = ("better", " worse") if loss < 0 else ("worse", "")
+    change = f"{name} {may}{way} by"
     if (limit := limits.max_drop) is not None:
-        text = f"{name} {may}worse by {drop:.2%} (limit {100 * limit:g}%)"
+        text = f"{change} {abs(drop):.2%} (limit {100 * limit:g}%{than})"
         yield Check("metric", _ratio(drop, limit), text)
     if (limit := limits.max_abs_drop) is not None:
-        text = f"{name} {may}worse by {loss:.4g} (limit {limit:g})"
+        text = f"{change} {abs(loss):.4g} (limit {limit:g}{than})"
         yield Check("metric", _ratio(loss, limit), text)
 
     worse = -1 if result.higher_is_better else 1

@@ -75,7 +75,10 @@ def render(
 def _figure(value: float | None, style: str = ".4g") -> str:
     if value is None:
         return ""
-    return "undefined" if math.isnan(value) else format(value, style)
+    if math.isnan(value):
+        return "undefined"
+    # Trailing zeros stay, so that a column's digits line up.
+    return format(value, f"#{style}" if value and "g" in style else style).removesuffix(".")
 
 
 def _shares(times: Sequence[NodeTime]) -> list[Share]:
@@ -99,5 +102,6 @@ def _by_reason(notes: Sequence[NodeNote]) -> dict[str, list[NodeNote]]:
 def _as_yaml(document: Any) -> str:
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.representer.sort_base_mapping_type_on_output = False
+    writer.default_flow_style, writer.width = False, 1000
     writer.dump(document, text)
     return text.getvalue()

@@ -134,7 +134,8 @@ class Assessment:
         evaluation = standing.entrant.evaluation
         if evaluation.metrics:
             first = evaluation.metrics[0]
-            return f"{gains}, with {first.name} {first.value:.4g} against {first.baseline:.4g}"
+            value, baseline = (f"{v:#.4g}".removesuffix(".") for v in (first.value, first.baseline))
+            return f"{gains}, with {first.name} {value} against {baseline}"
         return f"{gains}, with {_figure(main_drifts(evaluation)[0])}"
 
     @property
