@@ -7,7 +7,6 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-
 _WITH_BODIES = {"If", "Loop", "Scan", "SequenceMap"}
 
 

@@ -97,7 +97,8 @@ def _type(value: object) -> NumberType:
 def _number(value: object) -> float:
     number = _single(value)
     if isinstance(number, bool) or not isinstance(number, int | float):
-        raise ValueError("must be one number (channels get an entry each)")
+        cure = "without quotes" if isinstance(number, str) else "channels get an entry each"
+        raise ValueError(f"must be one number ({cure})")
     return float(number)
 
 

@@ -60,6 +60,7 @@ REFUSED = {
     "misspelt key": ({"x": [{"symetric": True}]}, "symetric. Did you mean symmetric?"),
     "flag as text": ({"x": [{"symmetric": "false"}]}, "must be true or false"),
     "number as flag": ({"x": [{"rmax": True}]}, "must be one number"),
+    "number as text": ({"x": [{"rmax": "6"}]}, "must be one number (without quotes)"),
     "unknown type": ({"x": [{"quant_type": "int7"}]}, "must be one of uint8, int8"),
     "fractional zero point": ({"x": [{"scale": 1, "zero_point": 0.5}]}, "whole number"),
     **{
