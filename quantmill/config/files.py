@@ -83,8 +83,8 @@ def parse_yaml(text: str, source: object) -> Any:
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = str(getattr(error, "problem", None) or error).partition(" with value")[0]
         raise BadInput(
-            f"{source}{place} is not valid YAML: {problem}. Indent with spaces, give each key "
-            "once, and quote text that starts with * or holds a colon."
+            f"{source}{place} is not valid YAML: {problem}. Use plain spaces (no tabs or no-break "
+            "spaces), give each key once, and quote text that starts with * or holds a colon."
         ) from None
 
 

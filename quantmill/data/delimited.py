@@ -88,7 +88,9 @@ def _find_header(lines: list[str], delimiter: str, wanted: Collection[str]) -> _
 
 def _cells(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip().casefold() for cell in cells if cell.strip()]
+    cells = [cell.strip().casefold() for cell in cells]
+    # pandas and R leave the header of their first column, the row numbers, blank.
+    return cells if cells[1:] and all(cells[1:]) else list(filter(None, cells))
 
 
 def _records(lines: Iterator[str], header: _Header, title: str) -> Iterator[tuple[int, list[str]]]:

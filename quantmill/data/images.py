@@ -16,6 +16,7 @@ from quantmill.errors import BadInput
 from quantmill.graph.records import TensorInfo
 
 MAX_PIXELS = 64_000_000
+_LIMIT = f"the limit is {MAX_PIXELS:,}. Scale it down."
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _DRAFT_MARGIN = 3  # a JPEG is decoded at a fraction of its size, if that leaves this much to spare
 
@@ -92,6 +93,8 @@ class ImageReader:
                 image = Image.open(file, formats=_FORMATS)
             except UnidentifiedImageError:
                 raise ValueError(f"it is none of {', '.join(_FORMATS)}") from None
+            except Image.DecompressionBombError:  # Pillow's own limit, which is above ours
+                raise BadInput(f"{place} has too many pixels; {_LIMIT}") from None
             _check_pixels(image.width, image.height, place)
             if self.resize:
                 side = _DRAFT_MARGIN * int(np.max(self.resize))
@@ -124,9 +127,7 @@ class ImageReader:
 
 def _check_pixels(width: int, height: int, place: str) -> None:
     if width * height > MAX_PIXELS:
-        raise BadInput(
-            f"{place} has {width} x {height} pixels; the limit is {MAX_PIXELS:,}. Scale it down."
-        )
+        raise BadInput(f"{place} has {width} x {height} pixels; {_LIMIT}")
 
 
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:

@@ -17,6 +17,7 @@ from quantmill.graph.records import TensorInfo
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
+_LARGEST = float(np.finfo(np.float32).max)
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -52,7 +53,10 @@ def typed(value: Any, info: TensorInfo, place: str) -> Array:
     if takes_text(info):
         return np.asarray(value).astype(str).astype(object)
     try:
-        array = np.asarray(_numbers(value))
+        numbers = _numbers(value)
+        if info.dtype == "float32" and type(numbers) in (int, float) and abs(numbers) <= _LARGEST:
+            return np.array(numbers, np.float32)  # most cells of a table: the checks cost more
+        array = np.asarray(numbers)
     except BadInput:
         raise
     except (ValueError, RecursionError):
@@ -84,13 +88,20 @@ def typed(value: Any, info: TensorInfo, place: str) -> Array:
 def _numbers(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    return load_arrays(value, value)[UNNAMED] if suffix_of(value) == ".npy" else parse_cell(value)
+    try:
+        return parse_cell(value)
+    except ValueError:
+        if suffix_of(value) != ".npy":
+            raise
+    return load_arrays(value, value)[UNNAMED]
 
 
 def shaped(array: Array, info: TensorInfo, place: str, *, whole: bool) -> Array:
     """A whole feed as it is, or one sample with a batch axis of length 1."""
     if info.shape is None:
         return array if whole else array[None]
+    if not (whole or array.ndim) and info.shape[1:] in ((), (1,)):  # a table's cell
+        return array.reshape((1,) * max(1, len(info.shape)))
     wanted = [fixed_length(info, axis) for axis in range(0 if whole else 1, len(info.shape))]
     given = array.shape
     if len(given) != len(wanted) and None not in wanted:

@@ -40,6 +40,8 @@ class TextReader:
         """Unpadded: one encoding, or two for a pair whose texts the model takes in turn."""
         columns = filter(None, [self.config.column, self.config.pair])
         texts = [_text(cell(row, column, place), column, place) for column in columns]
+        if not any(map(str.strip, texts)):  # special tokens alone would pass for a sample
+            raise BadInput(f"{place}: {self.config.column} is empty. Fill it, or remove the row.")
         inputs = [texts] if len(texts) == 2 and self.joint else texts
         return [self._encode(text, place) for text in inputs]
 

@@ -121,6 +121,9 @@ def test_bad_images_are_refused_by_name(tmp_path):
     Image.new("1", (8100, 8000)).save(path)
     with pytest.raises(BadInput, match="8100 x 8000 pixels; the limit"):
         read(tmp_path)
+    path.write_bytes(b"P5 20000 20000 255\n")
+    with pytest.raises(BadInput, match="too many pixels; the limit is 64,000,000"):
+        read(tmp_path)
     Image.new("1", (1, 60_000)).save(path)
     with pytest.raises(BadInput, match="once resized"):
         read(tmp_path, resize=256)

@@ -42,6 +42,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     assert labels(samples) == [0, 1]
 
 
+def test_a_header_is_found_above_row_numbers_when_the_job_names_no_column(tmp_path):
+    samples = table(tmp_path, ",a,b\n0,1.5,2\n1,-3,0.001\n", label=None)
+    np.testing.assert_array_equal(stacked(samples, "x"), VALUES)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

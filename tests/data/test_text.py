@@ -90,3 +90,10 @@ def test_an_unquoted_comma_is_not_taken_for_a_column(feeds):
 def test_a_file_that_is_no_tokenizer_is_refused(feeds, tmp_path):
     with pytest.raises(BadInput, match=r"It must be a tokenizer\.json"):
         feeds(interface(**BERT), 1, tokenizer=tmp_path / "t.csv")
+
+
+def test_a_blank_text_is_refused_but_one_of_a_pair_may_be(feeds):
+    content = "text,other\na,b\n ,c\n"
+    with pytest.raises(BadInput, match="line 3: text is empty"):
+        feeds(interface(**BERT), 1, content=content)
+    assert len(feeds(interface(**BERT), 1, content=content, pair="other", joint=True)) == 2
