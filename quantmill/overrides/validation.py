@@ -13,6 +13,8 @@ from quantmill.overrides.parsing import Parsed, parse_document
 from quantmill.overrides.rules import tensor_problems
 
 _FLOAT_TYPES = ("float32", "float16", "")  # "" where inference could not tell
+# Their inputs after the first are factors that decide a shape or a grid.
+_TAKE_SETTINGS = ("Resize", "Upsample", "QuantizeLinear", "DequantizeLinear")
 _MOST_HINTS = 20  # each one scans every name of the model
 
 
@@ -65,8 +67,11 @@ def _refusal(name: str, lookup: Lookup) -> str:
         return f"it is {tensor.dtype}, and only float32 and float16 tensors are quantized"
     if tensor.fate == "unused":
         return "no output depends on it, so it is not part of the quantized model"
-    for node, known_as in lookup.readers(name) if tensor.kind == "weight" else ():
-        if node.op_type in ("Conv", "ConvTranspose", "Gemm") and node.inputs[2:3] == (known_as,):
+    for node, known_as in lookup.readers(name):
+        if node.op_type in _TAKE_SETTINGS and known_as in node.inputs[1:]:
+            return f"it is a setting of {node.name}, not data, and must stay exact"
+        is_bias = tensor.kind == "weight" and node.inputs[2:3] == (known_as,)
+        if is_bias and node.op_type in ("Conv", "ConvTranspose", "Gemm"):
             return (
                 f"it is the bias of {node.name}, which is int32 at the input's scale times the "
                 "weight's; override those instead"

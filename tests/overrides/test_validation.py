@@ -121,6 +121,11 @@ def test_valid_overrides_pass_unchanged(overrides, validated):
     assert validated(overrides)[0].overrides == overrides
 
 
+def test_the_factors_of_a_resize_are_refused_because_they_decide_a_shape(validated):
+    with pytest.raises(BadInput, match="const2: it is a setting of Resize"):
+        validated({"const2": [FIXED]}, CASES["resize_modes"]())
+
+
 def test_empty_overrides_change_nothing(validated):
     assert validated({"x": [], "fc.bias": [{}]})[0].overrides is None
 
