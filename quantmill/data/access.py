@@ -1,6 +1,5 @@
 """Open, list and hash the files of a data set, wherever they lie."""
 
-import hashlib
 import io
 import os
 import posixpath
@@ -158,8 +157,11 @@ def digest_of_file(location: str) -> str:
         system, path = _remote(location)
         if tag := system.info(path).get("ETag"):  # the server's own hash spares a download
             return f"{redact(location)} {tag}"
+        digest = xxhash.xxh3_128()
         with open_binary(location) as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+            while block := file.read(_BLOCK_BYTES):
+                digest.update(block)
+        return digest.hexdigest()
 
 
 @lru_cache(maxsize=64)

@@ -32,8 +32,10 @@ def runtime_schemas() -> dict[tuple[str, str], Any]:
 
 def check_model(proto: onnx.ModelProto, source: object) -> None:
     """Also spells the standard domain as "", which is all that later code looks for."""
-    imports = [*proto.opset_import, *(i for f in proto.functions for i in f.opset_import)]
-    for item in (*imports, *protos.all_nodes(proto)):
+    items: list[onnx.OperatorSetIdProto | onnx.NodeProto] = [*proto.opset_import]
+    items += (item for function in proto.functions for item in function.opset_import)
+    items += protos.all_nodes(proto)
+    for item in items:
         if item.domain == "ai.onnx":
             item.domain = ""
     problems = [*_version_problems(proto)] or [
@@ -110,7 +112,7 @@ def _operator_problems(proto: onnx.ModelProto) -> list[str]:
 
 
 def _graph_problems(graph: onnx.GraphProto, outer: ChainMap[str, None]) -> Iterator[str]:
-    names = [item.name for item in (*graph.input, *graph.initializer)]
+    names = [info.name for info in graph.input] + [tensor.name for tensor in graph.initializer]
     own = dict.fromkeys(["", *names, *(name for node in graph.node for name in node.output)])
     visible = outer.new_child(own)
     for node in graph.node:

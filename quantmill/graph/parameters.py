@@ -54,7 +54,8 @@ def _by_schema(node: ir.Node) -> Iterator[Quantized]:
 
 def _cast_and_scaled(node: ir.Node) -> Iterator[Quantized]:
     """Weights that are only stored in integers stand behind a Cast and a Mul."""
-    cast = node.inputs[0] and node.inputs[0].producer() if is_op(node, "Mul") else None
+    factor = node.inputs[0] if is_op(node, "Mul") else None
+    cast = factor.producer() if factor is not None else None
     stored = cast.inputs[0] if cast is not None and is_op(cast, "Cast") else None
     if stored and stored.is_initializer() and stored.dtype and stored.dtype.bitwidth <= 8:
         yield Quantized(stored, constant_array(node.inputs[1]), None)

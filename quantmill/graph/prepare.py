@@ -73,7 +73,7 @@ def prepare(model: ir.Model, keep: Collection[str] = ()) -> Catalog:
 def _drop_and_note_unused(model: ir.Model, edits: Edits) -> None:
     values, nodes = all_values(model), all_nodes(model)
     remove_unused(model.graph)
-    for value in set(values) - set(filter(is_used, all_values(model))):
+    for value in set(values) - {value for value in all_values(model) if is_used(value)}:
         edits.note(value, "no output depends on it", "unused")
     for node in set(nodes) - set(all_nodes(model)):
         edits.node_fates[node.name] = "unused"
