@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks import machine
-from benchmarks.catalog import HELD_OUT, HOME, MODELS, TUNED
+from benchmarks.catalog import HELD_OUT, HOME, MODELS, TUNED, UNSCORED
 from benchmarks.contest import Contest
 from benchmarks.findings import Findings, markdown
 from benchmarks.jobs import job_of, write_job
@@ -22,6 +22,7 @@ QUICK_ROWS = 40
 NO_MODEL = "result"
 SIX = tuple(model.name for model in TUNED)
 OTHERS = tuple(model.name for model in HELD_OUT)
+EXPORTS = ("reranker", *(model.name for model in UNSCORED))
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ SUITES = {
     "graphs": Suite("Large graphs", "graphs"),
     "large": Suite("A model over 2 GB", "large"),
     "formats": Suite("Ten times the samples", "formats"),
+    "exports": Suite("Other kinds of model, through their examples", "exports", EXPORTS),
     "operations": Suite("Cached runs, batches and Dask", "orchestration"),
 }
 
@@ -58,7 +60,7 @@ def parse_arguments():
     add = parser.add_argument
     add("data", type=Path, help="a folder with imagenet/, sst2/, stsb/ and wikitext2/")
     add("--suites", nargs="*", choices=SUITES, default=list(SUITES), help="none: only print")
-    add("--models", nargs="+", choices=SIX + OTHERS, help="leave out the suites' other models")
+    add("--models", nargs="+", choices=MODELS, help="leave out the suites' other models")
     add(
         "--rerun",
         nargs="*",
@@ -74,7 +76,8 @@ def parse_arguments():
 def prepare(model, data, python):
     if not model.path.exists():
         subprocess.run([python, "-m", "benchmarks.export", model.name], cwd=ROOT, check=True)
-    write_job(job_of(model, data), model.folder / "job.yaml")
+    if model.task:
+        write_job(job_of(model, data), model.folder / "job.yaml")
 
 
 def report(folder):
