@@ -22,8 +22,9 @@ def test_the_demo_fits_a_cnn_and_publishes_it_in_integers(tmp_path, prefect_serv
     job, by_size = tmp_path / "configs/demo.yaml", ["objective=size"]  # so no clock decides
     result = quantization_flow(job, tmp_path / "out", tmp_path / "cache", by_size)
 
-    table = result.table.set_index("recipe")
     assert result.exit_code == 0
+    assert "failed" not in set(result.table.status)
+    table = result.table.set_index("recipe").drop("auto")
     assert set(table.status[1:]) == {"ok"}
     assert table.value.min() > 0.95
     assert table.size_mb[1:].max() < 0.3 * table.size_mb["float"]

@@ -102,6 +102,6 @@ def _by_reason(notes: Sequence[NodeNote]) -> dict[str, list[NodeNote]]:
 def _as_yaml(document: Any) -> str:
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.representer.sort_base_mapping_type_on_output = False
-    writer.default_flow_style, writer.width = False, 1000
+    writer.width = 1000  # a path is never folded
     writer.dump(document, text)
     return text.getvalue()

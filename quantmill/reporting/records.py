@@ -27,6 +27,7 @@ class Outcome(Record):
     evaluation: Evaluation | None = None
     error: str = ""
     bad_input: bool = False
+    refused: tuple["Outcome", ...] = ()  # auto's earlier choices
 
 
 class RunResult(Record):

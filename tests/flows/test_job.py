@@ -100,3 +100,22 @@ def test_prefect_stores_no_result_even_when_told_to_by_default(rig):
         assert quantization_flow(write_job(rig.folder)).exit_code == 0
         assert quantization_flow(write_job(rig.folder, budget=IMPOSSIBLE)).exit_code == 3
     assert not [path for path in storage.rglob("*") if path.is_file()]
+
+
+def test_reading_the_store_unpickles_nothing(rig):
+    job = write_job(rig.folder, recipes=["static"])
+    quantization_flow(job)
+    rig.run("run", job)  # reads every step's record
+    options = ["--recipe", "static", "--format", "qdq", "--set", "objective=size", "-o", "qdq.onnx"]
+    rig.run("quantize", "tiny.onnx", "--data", "samples.npz", *options)  # and the arrays
+    assert not {key.split("-")[0] for key in rig.noted("stored")} & {"load", "ranges", "rows"}
+    assert rig.noted("unpickled") == []
+
+
+def test_a_grid_gives_a_row_for_each_setting_from_one_calibration(rig):
+    settings = {"format": ["qoperator", "qdq"], "range": ["mse", "minmax"]}
+    grid = {"base": "static-fast", "grid": settings}
+    result = quantization_flow(write_job(rig.folder, recipes=[grid]))
+    assert list(result.table.status) == ["baseline", *["ok"] * 4]
+    assert len({path.read_bytes() for path in result.folder.glob("models/*.onnx")}) == 4
+    assert len(list(rig.cache.glob("entries/ranges-*"))) == 1

@@ -1,4 +1,4 @@
-"""Loaded by every Python process that a test starts: logs what it stores and where it connects."""
+"""Loaded by every process that a test starts: logs what it stores, unpickles and contacts."""
 
 import os
 import sys
@@ -14,6 +14,8 @@ def note(kind, detail):
 def audit(event, args):
     if event == "os.rename" and str(args[1]).endswith("/entry.json"):
         note("stored", str(args[1]).split("/")[-2])
+    elif event == "pickle.find_class":
+        note("unpickled", ".".join(args))
     elif event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
         contact(args[1][0])
     elif event in ("socket.getaddrinfo", "socket.gethostbyname") and args[0]:
