@@ -53,8 +53,7 @@ class _RowWriter:
 
     def __init__(self, product: Product, offset: int) -> None:
         groups, depth = product.layout.groups, product.layout.depth
-        least, most = (2048, 6144) if groups == 1 else (512, 2048)
-        self.capacity = min(max(least, 2 * depth), most)
+        self.capacity = sampling.rows_wanted(product)
         self.offset, self.end = offset, offset + 2 * self.capacity * groups * depth
         self.shape = (0, groups, depth)
         self.bounds = np.full((2, product.input_channels), [[np.inf], [-np.inf]], np.float32)

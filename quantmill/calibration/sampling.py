@@ -13,6 +13,7 @@ from quantmill.graph.products import Product
 Floats = NDArray[np.float32]
 
 _HISTOGRAM_SAMPLE = 4096  # values of a tensor, in each run
+_SEGMENT = 1536  # columns; a covariance costs their square for each row
 
 
 class Spread(NamedTuple):
@@ -25,6 +26,16 @@ class Spread(NamedTuple):
 class RowSample(NamedTuple):
     bounds: Floats  # [2, channels]
     rows: NDArray[np.uint16]  # [rows, groups, depth], in random order
+
+
+def segment_count(depth: int) -> int:
+    """Into how many parts a row is cut, each with a covariance of its own."""
+    return -(-depth // _SEGMENT)
+
+
+def rows_wanted(product: Product) -> int:
+    depth = product.layout.depth
+    return max(2048 if product.layout.groups == 1 else 512, 2 * depth // segment_count(depth))
 
 
 def without_padding(tensor: Floats, mask: NDArray[np.bool_] | None) -> Floats:

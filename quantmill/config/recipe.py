@@ -17,6 +17,7 @@ TypeName = Literal[
     "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
 ]  # fmt: skip
 
+STATIC_ONLY = ("activation_type", "symmetric", "placement", "force")
 _REFINED = {"rounding": "compensated", "smoothing": True, "embeddings": True}
 PRESETS: dict[str, dict[str, Any]] = {
     "static-fast": {},
@@ -25,7 +26,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "weights-int8": {"embeddings": True},
     "weights-int4": {**_REFINED, "smoothing": False, "weight_type": "int4", "block_size": 32},
     "fp16": {},
-    "auto": {},
+    "auto": {**_REFINED, "per_token": "auto"},
 }
 
 
@@ -82,9 +83,13 @@ class Recipe(Settings):
         return {"name": base, **PRESETS[base], **given, "base": base}
 
     @model_validator(mode="after")
-    def _check_name(self) -> Self:
+    def _check(self) -> Self:
         if self.name.lower() == "float":
             raise ValueError("the name float belongs to the baseline; choose another")
+        if self.base != "auto" and not self.is_static:
+            defaults = Recipe.model_fields
+            if idle := [key for key in STATIC_ONLY if getattr(self, key) != defaults[key].default]:
+                raise ValueError(f"{', '.join(idle)}: only static and static-fast use this")
         return self
 
     @property

@@ -59,10 +59,10 @@ def study_inputs(layer: Layer, statistics: Statistics | None) -> Inputs:
     mean = rows.mean(1)
     if not np.isfinite(mean).all():
         return Inputs()
-    if not layer.corrects_bias:
-        return Inputs(None, feedback_from(rows))
-    rows -= mean[:, None]  # the bias takes care of the mean, so the rounding need not
-    return Inputs(mean, feedback_from(rows))
+    if layer.corrects_bias:
+        rows -= mean[:, None]  # the bias takes care of the mean, so the rounding need not
+    feedback = feedback_from(rows, product.input_channels // product.layout.groups)
+    return Inputs(mean if layer.corrects_bias else None, feedback)
 
 
 def fit_layer(layer: Layer, inputs: Inputs) -> Fitted:

@@ -77,6 +77,9 @@ class Catalog(Record):
     tensors: dict[str, OriginalTensor]
     nodes: tuple[OriginalNode, ...]
 
+    def op_types(self) -> set[str]:
+        return {node.op_type for node in self.nodes if node.fate != "unused"}
+
 
 class LoadedModel(Record):
     original: ModelFile  # the user's file: the baseline of every comparison
@@ -96,6 +99,7 @@ class NodeNote(Record):
     op_type: str
     precision: str  # float, fp16, weights, per-token, per-tensor or static
     reason: str = ""  # why it is not in integers
+    weights: int = 0  # how many of them are stored as integers
     sqnr_db: float | None = None  # of this node's own rounding, on the calibration data
     range: tuple[float, float] | None = None  # that its input's integers cover
     clipped: float | None = None  # the share of its input's values outside that range

@@ -27,11 +27,11 @@ from quantmill.planning.streams import (
     lowest_that_matters,
 )
 from quantmill.transforms.noise import Floats, NoiseModel
-from quantmill.transforms.smoothing import FAINTEST, Smoothing, is_worth_it
+from quantmill.transforms.smoothing import FAINTEST, Smoothing, Upstream, is_worth_it
 
 _STRENGTHS = (0.4, 0.6, 0.8, 1)
 _NEGATIVE_WEIGHTS = (0.5, 1, 2)  # how much more a negative bound counts than a positive one
-_TAIL, _AMPLE = 0.2, 1e5
+_TAIL, _AMPLE = 0.25, 1e6
 Bounds = dict[ir.Value, tuple[Floats, Floats]]
 
 
@@ -51,12 +51,16 @@ def _balance(stream: Stream, plan: Plan, site: Site) -> None:
     assert statistics is not None
     bounds = _bounds(stream, plan, site)
     rows = {t: statistics.rows.get(products[0].input_key) for t, products in stream.sinks.items()}
+    if not (rows or stream.has_float_edge):
+        return
     if not (bounds and all(rows.values()) and all(_own_bounds(t, site) for t in stream.bridged)):
         return
     compensated = site.recipe.rounding == "compensated"
     models = {t: NoiseModel(stream.sinks[t], r, compensated) for t, r in rows.items() if r}
     # Noise in a tensor that no product reads reaches those after it.
-    usual_gain = np.median([model.gain for model in models.values()], axis=0)
+    # Where floats follow, a channel is taken to matter as much by its range as by its noise.
+    gains = [model.gain for model in models.values()] or [1 / _reach(bounds, 1)]
+    usual_gain = np.median(gains, axis=0)
 
     def noise_in(tensor: ir.Value, scale: Floats) -> float:
         low, high = bounds[tensor]
@@ -73,7 +77,7 @@ def _balance(stream: Stream, plan: Plan, site: Site) -> None:
         return
     plan.output_scales |= {source.node: scale for source in stream.sources}
     for tensor in stream.tensors:
-        source = stream.sources[0] if tensor in plan.produced else None
+        source = Upstream() if tensor in plan.produced else None
         plan.smoothing[tensor] = Smoothing(scale, 0 * scale, source, len(tensor.shape or ()) - 2)
     for tensor, (low, high) in bounds.items():
         seen = Observed.between(float((low / scale).min()), float((high / scale).max()))
@@ -143,7 +147,13 @@ def _options(bounds: Bounds, plan: Plan) -> Iterator[Floats]:
     ceilings = {t: ceiling for t in bounds if (ceiling := ceiling_of(t, plan)) < math.inf}
     least = np.max([bounds[t][1] / c for t, c in ceilings.items()] or [0], axis=0)
     for weight in _NEGATIVE_WEIGHTS:
-        reaches = [np.maximum(high, -weight * low) for low, high in bounds.values()]
-        reach = np.max([own / (own.max() or 1) for own in reaches], axis=0).clip(min=FAINTEST)
+        reach = _reach(bounds, weight)
         for strength in _STRENGTHS:
             yield np.maximum(reach**strength, least).astype(np.float32)
+
+
+def _reach(bounds: Bounds, negative_weight: float) -> Floats:
+    """The largest share of a tensor's range that each channel takes."""
+    reaches = [np.maximum(high, -negative_weight * low) for low, high in bounds.values()]
+    shares = np.array([reach / (reach.max() or 1) for reach in reaches], np.float32)
+    return np.maximum(shares.max(0), FAINTEST, dtype=np.float32)

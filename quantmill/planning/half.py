@@ -41,6 +41,8 @@ def _decide(node: ir.Node, halves: set[ir.Value | None], site: Site) -> Decision
         return KeepFloat("rounding creates ties, which would move the indices")
     if not all(_fits(value, site) for value in weights):
         return KeepFloat("its constants do not fit fp16")
+    if site.recipe.layers.get(name_of(node)) == "weights":
+        return Halve("the recipe's layers store only its weights in fp16")
     if not site.statistics or not is_op(node, *_SAFE):
         return Halve("nothing shows that its values fit fp16")
     if all([_fits(value, site) for value in (*floats, *filter(is_float, node.outputs))]):  # noqa: C419

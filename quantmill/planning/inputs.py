@@ -1,4 +1,4 @@
-"""For each tensor that products read: choose its smoothing, and how it is scaled."""
+"""For each tensor that matrix products read: choose its smoothing, and how it is scaled."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -37,7 +37,7 @@ def plan_inputs(plan: Plan, site: Site) -> None:
     groups: defaultdict[ir.Value, list[Multiply]] = defaultdict(list)
     producers: dict[ir.Value, Product] = {}
     for decision in plan.decisions.values():
-        if isinstance(decision, Multiply):
+        if isinstance(decision, Multiply) and not decision.product.is_conv:
             groups[decision.product.data].append(decision)
         product = decision.product if isinstance(decision, Multiply | StoreWeights) else None
         if product and site.recipe.per_channel and site.owns_weight(product):
@@ -60,11 +60,11 @@ def _plan_input(
     products = [decision.product for decision in group]
     undecided = [decision.product for decision in group if not decision.scaling]
     width = float(rows.high.max() - rows.low.min())
-    if not 1e-12 < width < 1e12 or len({product.is_conv for product in products}) > 1:
+    if not 1e-12 < width < 1e12:
         plan.decisions |= {product.node: Multiply(product, "per-token") for product in undecided}
         return
     model = NoiseModel(products, rows, site.recipe.rounding == "compensated")
-    source = None if products[0].is_conv else _source(tensor, products, producers, plan, site)
+    source = _source(tensor, products, producers, plan, site)
     can_scale = source is not None or tensor not in plan.produced
     may_smooth = can_scale and _may_smooth(tensor, products, plan, site)
 
@@ -132,7 +132,7 @@ def _ignores_ranges(decision: Decision) -> bool:
 
 def _observed(product: Product, rows: Rows, smoothing: Smoothing) -> Observed:
     """The histogram of the smoothed tensor, from the sampled rows and each channel's bounds."""
-    sample = product.by_channel(rows.read(512 if product.is_conv else 64))
+    sample = product.by_channel(rows.read(64))
     found = observe((np.vstack([sample, rows.low, rows.high]) - smoothing.shift) / smoothing.scale)
-    # Among tokens the outliers are what matters, so matrix products never clip them.
-    return found if product.is_conv else replace(found, may_clip=False)
+    # Among tokens the outliers are what matters, so they are never clipped.
+    return replace(found, may_clip=False)

@@ -28,8 +28,9 @@ def _product_layer(product: Product, multiplies: bool, plan: Plan, site: Site) -
     recipe, statistics, key = site.recipe, site.statistics, product.input_key
     number_type = NumberType(recipe.weight_type)
     block_size = 0 if product.is_conv else recipe.block_size or 0
-    if recipe.base == "weights-int4" and product.is_conv:
-        number_type = NumberType.INT8  # a Conv has no blocks, and 4 bits need them
+    # A Conv has no blocks, and 4 bits need them.
+    if recipe.base == "weights-int4" and (product.is_conv or product.node.name in recipe.layers):
+        number_type, block_size = NumberType.INT8, 0
     pinned = site.pinned_constants.get(product.weight)
     number_type = pinned.type if pinned else number_type
     has_rows = statistics is not None and key in statistics.rows

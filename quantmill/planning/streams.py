@@ -32,13 +32,12 @@ class Stream:
 def find_streams(plan: Plan, site: Site) -> Iterator[Stream]:
     links = {node: _linked(node, plan) for node in plan.decisions}
     visited: set[ir.Value] = set()
-    for node, decision in plan.decisions.items():
-        output = node.outputs[0]
-        is_source = isinstance(decision, Multiply) and decision.product.is_conv
-        if not is_source or output in visited or output not in plan.produced:
+    products = (d.product for d in plan.decisions.values() if isinstance(d, Multiply))
+    for seed in (end for p in products if p.is_conv for end in (p.data, p.output)):
+        if seed in visited:
             continue
-        tensors = [output]
-        visited.add(output)
+        tensors = [seed]
+        visited.add(seed)
         for tensor in tensors:
             for neighbour in (tensor.producer(), *readers(tensor)):
                 if neighbour and tensor in links[neighbour]:
@@ -86,7 +85,7 @@ def bridged(node: ir.Node, plan: Plan) -> list[ir.Value]:
     return [
         value
         for value in node.inputs
-        if value and value in plan.produced and value.shape and feeds_depthwise(value)
+        if value and value.shape and feeds_depthwise(value)
         if len(value.shape) == len(output.shape) and value.shape[1] == output.shape[1]
     ]
 
@@ -128,7 +127,7 @@ def _as_stream(
                     return None
             elif tensor not in links[node] and tensor not in bridged(node, plan):
                 return None
-    return stream if stream.sinks else None
+    return stream
 
 
 def _tunable(node: ir.Node, plan: Plan, site: Site) -> Product | None:

@@ -20,8 +20,13 @@ def take_notes(plan: Plan, fits: dict[Layer, Fitted]) -> dict[ir.Node, NodeNote]
         if node in notes or not any(map(is_float, node.inputs)):
             continue
         precision, reason = _precision(decision)
+        layers = [plan.ties.get(node), *(plan.layers.get((node, index)) for index in range(3))]
         note = NodeNote(
-            name=name_of(node), op_type=node.op_type, precision=precision, reason=reason
+            name=name_of(node),
+            op_type=node.op_type,
+            precision=precision,
+            reason=reason,
+            weights=sum(math.prod(layer.layout.shape) for layer in layers if layer),
         )
         notes[node] = note
         if not (layer := plan.layers.get((node, 1))) or not (product := layer.product):
@@ -36,7 +41,9 @@ def take_notes(plan: Plan, fits: dict[Layer, Fitted]) -> dict[ir.Node, NodeNote]
         sqnr_db = -10 * math.log10(noise) if 0 < noise < math.inf else None
         notes[node] = note.model_copy(update={"sqnr_db": sqnr_db, **measured})
         if add := product.bias_node:
-            notes[add] = note.model_copy(update={"name": name_of(add), "op_type": "Add"})
+            notes[add] = NodeNote(
+                name=name_of(add), op_type="Add", precision=precision, reason=reason
+            )
     return notes
 
 

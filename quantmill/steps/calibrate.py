@@ -12,6 +12,7 @@ from quantmill.data.fingerprint import fingerprint
 from quantmill.errors import BadInput
 from quantmill.graph.records import LoadedModel
 from quantmill.overrides.pins import pinned_names
+from quantmill.search.presets import integer_presets
 from quantmill.steps.load import load
 from quantmill.steps.validate_overrides import validate_overrides
 from quantmill.store import Entry, Store
@@ -26,9 +27,12 @@ def calibrate(store: Store, job: Job, model: LoadedModel, recipes: list[Recipe])
     """Returns the digests of the statistics."""
     needs: defaultdict[LoadedModel, set[str]] = defaultdict(set)
     for recipe in recipes:
-        if recipe.base != "auto":
-            recipe = validate_overrides(store, job, model, recipe)
-            needs[graph_for(store, job, model, recipe)] |= kinds_for(job, recipe)
+        recipe = validate_overrides(store, job, model, recipe)
+        kinds = kinds_for(job, recipe)
+        if recipe.base == "auto":
+            starts = integer_presets(recipe, model.catalog().op_types())
+            kinds = kinds.union(*(kinds_for(job, start) for start in starts))
+        needs[graph_for(store, job, model, recipe)] |= kinds
     found = (fetch_statistics(store, job, graph, kinds) for graph, kinds in needs.items())
     return [entry.digest for entries in found for entry in entries.values()]
 

@@ -7,6 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from quantmill.config.job import Job
 from quantmill.config.recipe import Recipe
 from quantmill.errors import BadInput, explain
+from quantmill.evaluation.gate import judge
 from quantmill.evaluation.records import Timings
 from quantmill.graph.records import LoadedModel
 from quantmill.reporting.records import Outcome
@@ -17,7 +18,7 @@ from quantmill.steps.load import load
 from quantmill.steps.measure import measure
 from quantmill.steps.publish import check_destinations
 from quantmill.steps.rewrite import rewrite
-from quantmill.steps.search import search
+from quantmill.steps.search import MOST_CAUTION, search
 from quantmill.steps.validate_overrides import validate_overrides
 from quantmill.store import Store, working
 
@@ -53,7 +54,8 @@ def run_steps(run: Runner) -> tuple[LoadedModel | None, list[Outcome], Timings |
         _calibrate_for_all(run, model, recipes)
     except Exception as error:
         return model, [failed(Outcome(recipe=recipe), error) for recipe in recipes], None
-    outcomes = run.each(lambda recipe: _try_recipe(run, model, recipe), recipes)
+    tried = run.each(lambda recipe: _try_recipe(run, model, recipe), recipes)
+    outcomes = [outcome for last in tried for outcome in (last, *last.refused)]
     candidates = {o.recipe.name: o.candidate.file for o in outcomes if o.candidate and not o.error}
     try:
         return model, outcomes, run.call(measure, model, candidates) if candidates else None
@@ -70,12 +72,28 @@ def _calibrate_for_all(run: Runner, model: LoadedModel, recipes: list[Recipe]) -
             raise
 
 
-def _try_recipe(run: Runner, model: LoadedModel, recipe: Recipe) -> Outcome:
-    run, candidate = replace(run, recipe=recipe.name), None
+def _try_recipe(run: Runner, model: LoadedModel, given: Recipe) -> Outcome:
+    """If the gate finds auto's choice too far from float, a safer one takes its place."""
+    run = replace(run, recipe=given.name)
+    outcome = _try_once(run, model, given, 0)
+    for caution in range(1, MOST_CAUTION + 1) if given.base == "auto" else ():
+        if not outcome.evaluation or judge(run.job.budget, outcome.evaluation).passed:
+            break
+        safer = _try_once(run, model, given, caution)
+        if safer.error or safer.recipe == outcome.recipe:
+            break
+        renamed = outcome.recipe.model_copy(update={"name": f"{given.name}-refused-{caution}"})
+        refused = (*outcome.refused, outcome.model_copy(update={"recipe": renamed, "refused": ()}))
+        outcome = safer.model_copy(update={"refused": refused})
+    return outcome
+
+
+def _try_once(run: Runner, model: LoadedModel, recipe: Recipe, caution: int) -> Outcome:
+    candidate = None
     try:
         recipe = run.call(validate_overrides, model, recipe)
         if recipe.base == "auto":
-            recipe = run.call(search, model, recipe)
+            recipe = run.call(search, model, recipe, caution)
         candidate = run.call(rewrite, model, recipe)
         evaluation = run.call(evaluate, model, candidate.file)
     except Exception as error:

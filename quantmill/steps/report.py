@@ -28,7 +28,10 @@ def report(
     out: Path | None,
 ) -> RunResult:
     """With no `out`, only the verdict and the rows."""
-    entrants = [Entrant(name=outcome.recipe.name, **dict(outcome)) for outcome in outcomes]
+    entrants = [
+        Entrant(o.recipe.name, o.recipe, o.candidate, o.evaluation, o.error, o.bad_input)
+        for o in outcomes
+    ]
     return conclude(store, Assessment(job, model, entrants, timings), out)
 
 

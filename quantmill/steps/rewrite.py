@@ -29,18 +29,23 @@ _LARGE_MODEL = 1 << 28  # bytes
 
 def rewrite(store: Store, job: Job, model: LoadedModel, recipe: Recipe) -> Candidate:
     """`recipe` has been through `validate_overrides`."""
-    about = {
+
+    def build(folder: Path) -> Any:
+        facts = write_quantized(store, job, model, recipe, folder)
+        _try_out(job, model, folder / MODEL_NAME)
+        return facts
+
+    entry = store.fetch(store.key("rewrite", **_about(job, model, recipe)), build)
+    return Candidate(file=model_file(entry), **entry.value)
+
+
+def _about(job: Job, model: LoadedModel, recipe: Recipe) -> dict[str, Any]:
+    return {
         "source": model.original.digest,
         "data": fingerprint(job.data, "calibration"),
         "recipe": recipe.model_dump(mode="json", exclude={"name"}),
         "target": job.target,
     }
-
-    def build(folder: Path) -> Any:
-        return _write(store, job, graph_for(store, job, model, recipe), recipe, about, folder)
-
-    entry = store.fetch(store.key("rewrite", **about), build)
-    return Candidate(file=model_file(entry), **entry.value)
 
 
 def plan_recipe(store: Store, job: Job, model: LoadedModel, recipe: Recipe) -> "tuple[Site, Plan]":
@@ -88,14 +93,16 @@ def _usual_statistics(
     return statistics if job.data else None
 
 
-def _write(
-    store: Store, job: Job, model: LoadedModel, recipe: Recipe, about: dict[str, Any], folder: Path
+def write_quantized(
+    store: Store, job: Job, model: LoadedModel, recipe: Recipe, folder: Path
 ) -> dict[str, Any]:
+    """Write the model and its notes, and return the other fields of its `Candidate`."""
     from quantmill.fitting.fits import fit_layers
     from quantmill.graph.files import write_model
     from quantmill.rewrite.emit import emit
     from quantmill.rewrite.notes import take_notes
 
+    about, model = _about(job, model, recipe), graph_for(store, job, model, recipe)
     site, plan = plan_recipe(store, job, model, recipe)
     fits = fit_layers(plan, site.statistics, store, [model.prepared.digest, about["data"]])
     notes = take_notes(plan, fits)
@@ -112,7 +119,6 @@ def _write(
     write_model(site.model, folder)
     lines = (note.model_dump_json(exclude_defaults=True) + "\n" for note in notes.values())
     (folder / "nodes.jsonl").write_bytes("".join(lines).encode())
-    _try_out(job, model, folder / MODEL_NAME)
     return {"required_cpu": required_cpu, "simulated": bool(simulated)}
 
 

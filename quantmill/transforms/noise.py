@@ -38,7 +38,6 @@ class NoiseModel:
         first = products[0]
         sample = first.by_channel(rows.read(_ROWS))
         self.mean: Floats = sample.mean(0)
-        self.trailing_axes = len(first.kernel)
         self.low, self.high = rows.low, rows.high
         self.sample, self._variance = sample, sample.var(0)
         self._weight_share = (_COMPENSATED_SHARE if compensated else 1) / len(products)

@@ -27,7 +27,11 @@ class Affine:
     shift: tuple[ir.Node, int] | None
 
 
-Source = Affine | Product
+class Upstream:
+    """The integer nodes before a tensor, all of which work in its channel scales."""
+
+
+Source = Affine | Product | Upstream
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +91,7 @@ def _options(model: NoiseModel, source: Source | None) -> Iterator[Smoothing]:
         reach = (reach / (reach.max() or 1)).clip(min=FAINTEST)
         for of_range, of_weights in _STRENGTHS:
             scale = reach**of_range / size**of_weights
-            yield Smoothing(
-                (scale * (reach / scale).max()).astype(np.float32),
-                shift,
-                source,
-                model.trailing_axes,
-            )
+            yield Smoothing((scale * (reach / scale).max()).astype(np.float32), shift, source)
 
 
 def find_source(

@@ -37,7 +37,9 @@ def product_with_weights(node: ir.Node, site: Site) -> Decision:
         return KeepFloat(reason)
     scaling = _scaling(product, site)
     if scaling == "weights":
-        return store_weights(product, "the recipe quantizes only its weights", site)
+        is_named = product.node.name in site.recipe.layers
+        who = "the recipe's layers quantize" if is_named else "the recipe quantizes"
+        return store_weights(product, f"{who} only its weights", site)
     if product.layout.depth > _DEEPEST:
         return store_weights(product, "its sums could overflow int32", site)
     if scaling != "static" and product.is_conv:
