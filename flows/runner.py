@@ -20,6 +20,7 @@ from quantmill.store import Store
 from quantmill.tasks.threads import TICK_S, map_at_once, raise_if_stopped
 
 if TYPE_CHECKING:
+    from distributed import Client
     from prefect_dask.task_runners import DaskTaskRunner
 
 P = ParamSpec("P")
@@ -57,9 +58,11 @@ class TaskRunner(Runner):
 
 def slots() -> int:
     """How many steps can usefully be under way at once."""
-    cluster = _cluster.get()
+    if not (cluster := _cluster.get()):
+        return core_count()
+    client: Client = cluster.client
     # Twice the workers' threads, so that a worker always finds a step waiting.
-    return max(2, 2 * sum(cluster.client.nthreads().values())) if cluster else core_count()
+    return max(2, 2 * sum(client.nthreads().values()))
 
 
 @contextmanager
