@@ -22,7 +22,7 @@ from quantmill.errors import BadInput
 from quantmill.graph.files import write_model
 from quantmill.graph.products import Product, name_of
 from quantmill.graph.records import MODEL_NAME, LoadedModel
-from quantmill.graph.sessions import blaming_input, open_session
+from quantmill.graph.sessions import blaming_input, open_session, run_by_name
 from quantmill.progress import track
 
 _MOST_STREAMS = 4  # each holds one sample's activations
@@ -166,9 +166,8 @@ def _float_runner(original: Path) -> Run:
     session = cache(lambda: open_session(original))
 
     def run(feed: Feeds) -> dict[str, Any]:
-        names = [output.name for output in session().get_outputs()]
         with blaming_input("The model cannot run on the calibration data"):
-            return dict(zip(names, session().run(names, feed), strict=True))
+            return run_by_name(session(), feed)
 
     return run
 

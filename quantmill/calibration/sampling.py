@@ -111,4 +111,4 @@ def _patches(product: Product, tensor: Floats, most: int, rng: np.random.Generat
     patches = np.moveaxis(windows, 1, 1 + rank)[sample, *at]  # [rows, channels, *kernel]
     groups = product.layout.groups
     patches = patches.reshape(len(patches), groups, product.input_channels // groups, -1)
-    return patches.swapaxes(2, 3).reshape(len(patches), groups, -1)
+    return np.reshape(patches.swapaxes(2, 3), (len(patches), groups, -1))

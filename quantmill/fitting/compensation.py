@@ -4,7 +4,7 @@ Frantar et al., "GPTQ" (2022), in the form of Chee et al., "QuIP" (2023), which 
 Cholesky factor and no inverse.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -37,7 +37,7 @@ def feedback_from(rows: Floats, channels: int) -> Feedback:
     power = np.einsum("gnk,gnk->k", rows, rows)
     firsts = 2 * np.argsort(power[: depth - 1 : 2] + power[1::2], kind="stable")
     count = min(segment_count(depth), channels // 2 or 1)
-    orders = [
+    orders: list[NDArray[Any]] = [
         (firsts[firsts % channels * count // channels == index, None] + [0, 1]).ravel()
         for index in range(count)
     ]

@@ -61,6 +61,11 @@ def open_session(
     return session
 
 
+def run_by_name(session: ort.InferenceSession, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, feeds), strict=True))
+
+
 @contextmanager
 def blaming_input(what_failed: str, *, unless: bool = False) -> Iterator[None]:
     """Raise onnxruntime's complaints as BadInput, or as MemoryError if that is what they are."""

@@ -145,7 +145,7 @@ def _is_read_once(value: ir.Value | None) -> bool:
 def _options(bounds: Bounds, plan: Plan) -> Iterator[Floats]:
     # A Clip keeps its bound, which a rescaled channel must not pass any sooner.
     ceilings = {t: ceiling for t in bounds if (ceiling := ceiling_of(t, plan)) < math.inf}
-    least = np.max([bounds[t][1] / c for t, c in ceilings.items()] or [0], axis=0)
+    least = np.max([bounds[t][1] / c for t, c in ceilings.items()], axis=0, initial=0)
     for weight in _NEGATIVE_WEIGHTS:
         reach = _reach(bounds, weight)
         for strength in _STRENGTHS:
@@ -156,4 +156,4 @@ def _reach(bounds: Bounds, negative_weight: float) -> Floats:
     """The largest share of a tensor's range that each channel takes."""
     reaches = [np.maximum(high, -negative_weight * low) for low, high in bounds.values()]
     shares = np.array([reach / (reach.max() or 1) for reach in reaches], np.float32)
-    return np.maximum(shares.max(0), FAINTEST, dtype=np.float32)
+    return np.asarray(shares.max(0, initial=FAINTEST))

@@ -9,7 +9,7 @@ from quantmill.planning.site import Site
 
 _LARGEST = 65504 / 8  # other data may reach further than calibration did
 _SMALLEST = 2**-10  # below this, most of a tensor's values would be subnormal
-_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Gather", "LSTM", "GRU", "RNN")
+WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Gather", "LSTM", "GRU", "RNN")
 # Norms, reductions, Softmax, Exp, Pow and Div keep float32, as their inner values overflow.
 _SAFE = (
     *("Conv", "ConvTranspose", "Gemm", "MatMul", "Gather", "Add", "Sub", "Mul", "Concat"),
@@ -32,7 +32,7 @@ def decide_half(site: Site) -> dict[ir.Node, Decision]:
 def _decide(node: ir.Node, halves: set[ir.Value | None], site: Site) -> Decision:
     floats = [value for value in node.inputs if value and is_float(value)]
     weights = [value for value in floats if constant_tensor(value)]
-    has_weights = is_op(node, *_WEIGHTED) and bool(weights)
+    has_weights = is_op(node, *WEIGHTED) and bool(weights)
     if node.name in site.excluded or site.recipe.layers.get(name_of(node)) == "float":
         return KeepFloat("the recipe excludes it")
     if not has_weights and not (is_op(node, *_SAFE) and halves.intersection(floats)):
@@ -41,7 +41,7 @@ def _decide(node: ir.Node, halves: set[ir.Value | None], site: Site) -> Decision
         return KeepFloat("rounding creates ties, which would move the indices")
     if not all(_fits(value, site) for value in weights):
         return KeepFloat("its constants do not fit fp16")
-    if site.recipe.layers.get(name_of(node)) == "weights":
+    if site.recipe.layers.get(name_of(node)) == "weights" and has_weights:
         return Halve("the recipe's layers store only its weights in fp16")
     if not site.statistics or not is_op(node, *_SAFE):
         return Halve("nothing shows that its values fit fp16")

@@ -19,7 +19,7 @@ from quantmill.planning.decisions import (
 from quantmill.planning.plan import Plan
 from quantmill.planning.regions import inputs_of, range_source
 from quantmill.planning.site import Site
-from quantmill.transforms.noise import Floats, NoiseModel
+from quantmill.transforms.noise import NoiseModel
 from quantmill.transforms.rotation import is_cheap_for
 from quantmill.transforms.smoothing import (
     Smoothing,
@@ -68,15 +68,12 @@ def _plan_input(
     can_scale = source is not None or tensor not in plan.produced
     may_smooth = can_scale and _may_smooth(tensor, products, plan, site)
 
-    def by_rows(scale: Floats, shift: Floats) -> float:
-        return model.of_row_scaled_input(scale, shift)[0]
-
     scalings = {decision.scaling for decision in group}
     options = {}
     if scalings != {"per-token"}:
-        options["static"] = choose_smoothing(model, source, model.of_static_input, may_smooth)
+        options["static"] = choose_smoothing(model, source, by_rows=False, allowed=may_smooth)
     if scalings & {"", "per-token"}:
-        options["per-token"] = choose_smoothing(model, source, by_rows, may_smooth)
+        options["per-token"] = choose_smoothing(model, source, by_rows=True, allowed=may_smooth)
     if may_smooth and scalings == {""} and all(map(is_cheap_for, products)):
         rotation, noise = choose_rotation(model, source)
         if is_worth_it(noise, options["static"][1], adds_node=True):

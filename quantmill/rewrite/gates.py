@@ -61,7 +61,7 @@ def rescale_channels(
 ) -> Twin:
     """A depthwise Conv is as quick as an Add, and has a scale for each channel."""
     channels, code = len(bridge.gain), 64
-    gains = QuantParams(NumberType.INT8, bridge.gain.ravel() / code, np.zeros(()), 0)
+    gains = QuantParams(NumberType.INT8, bridge.gain.ravel() / np.float32(code), np.zeros(()), 0)
     sums = QuantParams(NumberType.INT32, gains.scale * data.params.scale, np.zeros(()), 0)
     codes = np.full_like(bridge.gain, code, np.int8)[:, None]
     weights = wiring.stored(codes, gains, f"{stem}_gain")

@@ -5,10 +5,14 @@ from collections.abc import Collection
 from quantmill.config.recipe import Recipe
 from quantmill.evaluation import gate
 from quantmill.evaluation.records import Interval
+from quantmill.planning.half import WEIGHTED
 from quantmill.search.presets import derive, integer_presets, storage_presets
 from quantmill.search.ranking import movable_layers
 from quantmill.search.repair import repair
 from quantmill.search.trials import Bench, Goal, Trial
+
+_FASTER = 1.02  # integers that gain less are not worth their error
+_FAR = 30  # times the allowed error
 
 
 class Search:
@@ -17,25 +21,28 @@ class Search:
 
     def choose(self) -> Trial:
         """The best trial that meets the goal, or else the nearest miss."""
-        storage = storage_presets(self._auto, self._op_types)
-        if self._goal.objective == "latency":
-            found = self._in_integers(faster_than=1) or self._first_of(storage[-1:])
-        elif self._goal.min_speedup > 1:
-            found = self._in_integers(faster_than=0)
+        goal, storage = self._goal, storage_presets(self._auto, self._op_types)
+        if goal.min_speedup > 1:  # stored weights run at float's speed
+            found = self._in_integers()
+        elif goal.objective == "latency":
+            found = self._in_integers() or self._stored(storage[-1:])
         else:
-            found = self._smallest(storage)
-        return found or self._in_halves() or min(self._bench.tried, key=self._miss)
+            found = self._stored(storage)
+        return found or min(self._bench.tried, key=self._miss)
 
-    def _in_integers(self, faster_than: float) -> Trial | None:
+    def _in_integers(self) -> Trial | None:
         trials = [
             self._bench.trial(recipe) for recipe in integer_presets(self._auto, self._op_types)
         ]
         accurate = [trial for trial in trials if self._goal.strain(trial) <= 1]
-        if not accurate and self._bench.speedup(best := min(trials, key=self._goal.strain)) > 1:
+        if (
+            not accurate
+            and self._bench.speedup(best := min(trials, key=self._goal.strain)) > _FASTER
+        ):
             accurate = [repaired] if (repaired := self._repaired(self._by_token(best))) else []
         contenders = {}
         for index, trial in enumerate(accurate):
-            if self._miss(trial) <= 1 and (speedup := self._bench.speedup(trial)) > faster_than:
+            if self._miss(trial) <= 1 and (speedup := self._bench.speedup(trial)) > _FASTER:
                 interval = Interval(estimate=speedup, low=speedup, high=speedup)
                 contenders[str(index)] = gate.Contender(trial.drift, trial.size_bytes, interval)
         winner = gate.winner(contenders, self._goal.objective)
@@ -51,36 +58,32 @@ class Search:
         strain = self._goal.strain
         return other if strain(other) <= max(1, 0.7 * strain(trial)) else trial
 
-    def _first_of(self, recipes: list[Recipe]) -> Trial | None:
-        if self._goal.min_speedup > 1:  # stored weights run at float's speed
-            return None
+    def _stored(self, recipes: list[Recipe]) -> Trial | None:
+        """A repaired 4-bit model is smaller than the 8-bit one, but that may pass fp16's size."""
         repaired = (self._repaired(self._bench.trial(recipe)) for recipe in recipes)
-        return next((trial for trial in repaired if trial and self._miss(trial) <= 1), None)
+        found = next((trial for trial in repaired if trial and self._miss(trial) <= 1), None)
+        if found and "float" not in found.recipe.layers.values():
+            return found
+        passing = [trial for trial in (found, self._halved()) if trial and self._miss(trial) <= 1]
+        return min(passing, key=lambda trial: trial.size_bytes, default=None)
 
-    def _smallest(self, recipes: list[Recipe]) -> Trial | None:
-        """A repaired 4-bit model is never larger than the 8-bit one; a repaired 8-bit one may be
-        larger than fp16."""
-        found = self._first_of(recipes)
-        if found and found.recipe.base == "weights-int8" and found.recipe.layers:
-            return min(filter(None, [found, self._in_halves()]), key=lambda t: t.size_bytes)
-        return found
-
-    def _in_halves(self) -> Trial | None:
+    def _halved(self) -> Trial:
         """Weights stored in fp16, which onnxruntime widens when it loads them."""
-        if self._goal.min_speedup > 1:
-            return None
-        stored = {note.name: "weights" for note in movable_layers(self._bench.tried[-1], [])}
+        notes = self._bench.tried[0].candidate.notes()
+        stored = {note.name: "weights" for note in notes if note.op_type in WEIGHTED}
         recipe = derive(self._auto, "fp16")
-        trial = self._bench.trial(recipe.model_copy(update={"layers": stored | recipe.layers}))
-        return trial if self._miss(trial) <= 1 else None
+        return self._bench.trial(recipe.model_copy(update={"layers": stored | recipe.layers}))
 
     def _repaired(self, start: Trial) -> Trial | None:
-        if self._goal.strain(start) <= 1:
+        goal = self._goal
+        if goal.strain(start) <= 1:
             return start
         layers = movable_layers(start, self._auto.layers)
-        if self._goal.excess_size(start) > 1 or not (layers and self._bench.has_time()):
+        if goal.excess_size(start) > 1 or len(layers) < 2 or not self._bench.has_time():
             return None
-        return repair(start, layers, self._goal, self._bench)
+        if goal.strain(start) > _FAR and goal.strain(self._halved()) > 1:
+            return None
+        return repair(start, layers, goal, self._bench)
 
     def _miss(self, trial: Trial) -> float:
         """The worst ratio of a figure to its limit. Only what could pass is timed."""

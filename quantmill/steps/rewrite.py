@@ -1,6 +1,8 @@
 """Plan, fit and write one recipe's model."""
 
 import json
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -125,19 +127,19 @@ def write_quantized(
 def _try_out(job: Job, model: LoadedModel, path: Path) -> None:
     """No model is stored that stock onnxruntime cannot load, or run on a sample."""
     from quantmill.data.samples import open_samples
-    from quantmill.graph.sessions import RUNTIME_ERRORS, open_session
+    from quantmill.graph.sessions import RUNTIME_ERRORS, blaming_input, open_session, run_by_name
 
     samples = open_samples(job.data, model.interface, "calibration")
+
+    def run_on_sample(session: Any) -> None:
+        for batch in islice(samples.batches(1), 1) if samples is not None else ():
+            run = partial(run_by_name, session)
+            batch.predict(run) if batch.predict else run(batch.feeds[0])
+
     try:
         # Optimising would turn a large model's stored weights back into floats, all at once.
-        session = open_session(path, optimize=path.stat().st_size < _LARGE_MODEL, ours=True)
-        names = [output.name for output in session.get_outputs()]
-
-        def run(feed: dict[str, Any]) -> dict[str, Any]:
-            return dict(zip(names, session.run(names, feed), strict=True))
-
-        if samples is not None:
-            batch = next(samples.batches(1))
-            batch.predict(run) if batch.predict else run(batch.feeds[0])
+        run_on_sample(open_session(path, optimize=path.stat().st_size < _LARGE_MODEL, ours=True))
     except RUNTIME_ERRORS as error:
+        with blaming_input("The float model cannot run on the first calibration sample"):
+            run_on_sample(open_session(model.original.path))
         raise StepFailed(f"onnxruntime cannot run the quantized model: {error}") from error

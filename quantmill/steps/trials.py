@@ -10,7 +10,7 @@ from typing import Any
 from quantmill.config.job import Job
 from quantmill.config.recipe import Recipe
 from quantmill.data.fingerprint import fingerprint
-from quantmill.evaluation.keys import comparison_parts
+from quantmill.evaluation.keys import comparison_parts, timing_parts
 from quantmill.evaluation.latency import setups
 from quantmill.evaluation.profile import ms_by_node, node_times
 from quantmill.evaluation.records import Evaluation
@@ -58,6 +58,11 @@ class StoreBench:
         return min((latency.speedup.estimate if latency else 1e-9 for latency in found), default=1)
 
     def saved_ms(self, trial: Trial) -> dict[str, float]:
+        parts = timing_parts(self._job, self._model)
+        key = self._store.key("savings", candidate=trial.candidate.file.digest, **parts)
+        return dict(self._store.fetch(key, lambda _: self._profile(trial)).value)
+
+    def _profile(self, trial: Trial) -> dict[str, float]:
         job, model = self._job, self._model
         samples = self._reference(_TRIAL_ROWS).samples
         feeds, threads, _ = next(setups(samples, model.interface, job.latency))

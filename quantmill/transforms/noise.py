@@ -74,8 +74,24 @@ class NoiseModel:
         return noise / 12 * self._weight_share
 
     def of_static_input(self, scale: Floats, shift: Floats) -> float:
-        low, high = ((self.low - shift) / scale).min(), ((self.high - shift) / scale).max()
-        return self._of_step(float(max(high, 0) - min(low, 0)) / 255, scale)
+        low, high = self._range(scale, shift)
+        return self._of_step((high - low) / 255, scale)
+
+    def of_clipping(self, scale: Floats, shift: Floats, strength: float) -> float:
+        """What a static range loses on data that calibration has not seen.
+
+        Each half of the samples is clipped at the range that the other half would have given.
+        """
+        sample, (low, high) = (self.sample - shift) / scale, self._range(scale, shift)
+        halves = np.array_split(sample, 2)
+        reaches = [np.abs(half).max(0, initial=_TINY) for half in halves]
+        whole, noise = np.maximum(*reaches), 0.0
+        for reach, other in zip(reaches, halves[::-1], strict=True):
+            narrower = (reach / whole) ** strength
+            narrower *= (reach / narrower).max() / whole.max()
+            lost = np.square(other - other.clip(low * narrower, high * narrower)).sum(0)
+            noise += float((self.gain * scale**2) @ lost) / len(sample)
+        return noise
 
     def of_row_scaled_input(self, scale: Floats, shift: Floats) -> tuple[float, RowScaling]:
         sample = (self.sample - shift) / scale
@@ -95,6 +111,10 @@ class NoiseModel:
         steps = float(np.square(peaks / _WEIGHT_CODES).sum())
         of_weights = steps * float((self._variance / scale**2).sum()) / 12 * self._weight_share
         return of_weights + self._of_step(float(np.ptp(sample)) / 255, scale)
+
+    def _range(self, scale: Floats, shift: Floats) -> tuple[float, float]:
+        low, high = (self.low - shift) / scale, (self.high - shift) / scale
+        return float(low.min(initial=0)), float(high.max(initial=0))
 
     def _of_step(self, step: float, scale: Floats) -> float:
         return step**2 / 12 * float(self.gain @ scale**2)

@@ -42,6 +42,7 @@ class Smoothing:
     shift: Floats
     source: Source | None
     trailing_axes: int = 0  # after the tensor's channel axis
+    strength: float = 0  # how closely the scales follow the channels' ranges
     rotates: bool = False  # after that, at run time
 
     @classmethod
@@ -54,20 +55,27 @@ class Smoothing:
 
 
 def choose_smoothing(
-    model: NoiseModel,
-    source: Source | None,
-    input_noise: Callable[[Floats, Floats], float],
-    allowed: bool,
+    model: NoiseModel, source: Source | None, *, by_rows: bool, allowed: bool
 ) -> tuple[Smoothing | None, float]:
     """The smoothing that leaves the least noise, if any is worth it, and that noise."""
 
-    def noise(option: Smoothing) -> float:
-        return input_noise(option.scale, option.shift) + model.of_weights(option.scale)
+    def rounding(option: Smoothing) -> float:
+        given = option.scale, option.shift
+        of_input = (
+            model.of_row_scaled_input(*given)[0] if by_rows else model.of_static_input(*given)
+        )
+        return of_input + model.of_weights(option.scale)
 
-    plain = noise(Smoothing.none(len(model.mean)))
-    if not allowed:
-        return None, plain
-    least, best = min(((noise(o), o) for o in _options(model, source)), key=lambda pair: pair[0])
+    def clipping(option: Smoothing) -> float:
+        return 0 if by_rows else model.of_clipping(option.scale, option.shift, option.strength)
+
+    none = Smoothing.none(len(model.mean))
+    plain = rounding(none) + clipping(none)
+    options = [(rounding(option), option) for option in _options(model, source) if allowed]
+    best, least = None, plain
+    for noise, option in sorted(options, key=lambda pair: pair[0]):
+        if noise < least and (total := noise + clipping(option)) < least:
+            best, least = option, total
     return (best, least) if is_worth_it(least, plain, source is None) else (None, plain)
 
 
@@ -91,7 +99,9 @@ def _options(model: NoiseModel, source: Source | None) -> Iterator[Smoothing]:
         reach = (reach / (reach.max() or 1)).clip(min=FAINTEST)
         for of_range, of_weights in _STRENGTHS:
             scale = reach**of_range / size**of_weights
-            yield Smoothing((scale * (reach / scale).max()).astype(np.float32), shift, source)
+            yield Smoothing(
+                (scale * (reach / scale).max()).astype(np.float32), shift, source, strength=of_range
+            )
 
 
 def find_source(
