@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from quantmill.graph.values import is_op
+from quantmill.graph.values import input_at, is_op
 from quantmill.planning.decisions import KeepFloat
 from quantmill.planning.rules.pooling import returns_indices
 from quantmill.rewrite.wiring import Wiring, is_dequantized
@@ -36,6 +36,10 @@ def emit_float(
             if value and rounded[index] and (rounded[1 - index] or is_pinned):
                 inputs[index], rounded[index] = wiring.fence(value), False
     outputs = [value for value in node.outputs if value.name]
+    if is_op(node, *_TRANSPARENT):
+        wiring.moved.update(outputs)
+        if inputs[0] and _was_int8(inputs[0]):
+            inputs[0], rounded[0] = wiring.fence(inputs[0]), False
     if is_op(node, *_TRANSPARENT) and rounded[0]:
         wiring.restored.update(outputs)
     must_stay = not isinstance(decision, KeepFloat) or decision.must
@@ -50,6 +54,13 @@ def emit_float(
     wiring.rewire(node, inputs)
     for value in outputs if define else ():
         wiring.define(value)
+
+
+def _was_int8(value: ir.Value) -> bool:
+    """onnxruntime fails to load what it makes of int8 when it moves that through a node."""
+    source = value.producer()
+    zero_point = input_at(source, 2) if source and is_dequantized(value) else None
+    return zero_point is not None and zero_point.dtype == ir.DataType.INT8
 
 
 def _is_ours(wiring: Wiring, node: ir.Node, replaced: Mapping[int, ir.Value]) -> bool:

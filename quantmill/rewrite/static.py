@@ -34,8 +34,17 @@ def emit_product(wiring: Wiring, product: Product) -> None:
         result = add_bias(wiring, weights, node.outputs[0])
         wiring.add_group(node, (), result.producer())
         wiring.define(product.output, result)
+    elif wiring.standard and _is_mistaken_for_quantized(wiring, product.output):
+        wiring.add_group(node, ())
+        wiring.define(product.output, wiring.fence(product.output))
     else:
         _define_outputs(wiring, node)
+
+
+def _is_mistaken_for_quantized(wiring: Wiring, output: ir.Value) -> bool:
+    """onnxruntime uses a kernel with float output only if it sees no sign of another."""
+    clamps = any(is_op(reader, "Relu", "Clip") for reader in output.consumers())
+    return output not in wiring.plan.rounded and (clamps or output in wiring.plan.forms)
 
 
 def _define_outputs(wiring: Wiring, node: ir.Node) -> None:

@@ -49,6 +49,7 @@ class Wiring(Builder):
         self.floats: dict[ir.Value, ir.Value] = {}  # where a new node computes an old tensor
         self.exposed: set[ir.Value] = set()  # floats that must not lead straight to a quantizer
         self.restored: set[ir.Value] = set()  # dequantized floats that have only been moved
+        self.moved: set[ir.Value] = set()  # outputs of float nodes that only move values
         self.made: dict[tuple[object, ...], Any] = {}  # what several readers in a graph share
         self.opset = 0
         self._converted: dict[ir.Value, Twin] = {}
@@ -127,7 +128,12 @@ class Wiring(Builder):
         return Twin(self.constant(codes, f"{stem}_quantized"), params, stem)
 
     def quantize(self, value: ir.Value, params: QuantParams, stem: str) -> Twin:
-        if value in self.exposed or (breaks_fusion(params.type) and value.producer()):
+        is_moved_int8 = value in self.moved and params.type is NumberType.INT8
+        if (
+            value in self.exposed
+            or is_moved_int8
+            or (breaks_fusion(params.type) and value.producer())
+        ):
             value = self.fence(value)
         overflows = params.type.is_float8 and not self.recipe.saturate
         inputs = (value, *self._parameters(params, stem))

@@ -16,11 +16,10 @@ from quantmill.steps.load import load
 from quantmill.steps.rewrite import rewrite
 from quantmill.steps.validate_overrides import validate_overrides
 from quantmill.store import Store
+from tests.graphs.judging import INTEGER_PRODUCTS
 
-INTEGER_PRODUCTS = {
-    *("QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat", "MatMulInteger"),
-    *("DynamicQuantizeMatMul", "DynamicQuantizeLSTM"),
-}
+FORMATS = ("qoperator", "qdq")
+WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
 @dataclass
@@ -66,6 +65,10 @@ class Result:
 
     def integer_products(self):
         return sum(count for op, count in self.kernels().items() if op in INTEGER_PRODUCTS)
+
+    def promised_products(self):
+        layers = (note for note in self.notes.values() if note.op_type in WEIGHTED)
+        return sum(note.precision in ("static", "per-token", "per-tensor") for note in layers)
 
 
 def quantized(case, folder, base="static-fast", *, data=True, target="portable", **settings):

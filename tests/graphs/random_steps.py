@@ -162,7 +162,24 @@ def global_pool(d):
     return d.op(d.pick("GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool"), d.x)
 
 
-@step(1, IMAGES)
+@step(3, IMAGES)
+def inverted_residual(d):
+    """Channels of very different sizes, gated and read one by one: what balancing is for."""
+    channels, ones = d.shape[1], [1] * d.spatial
+    gains = d.rng.uniform(0.1, 2, (channels, 1, *ones))
+    mixing = d.rng.normal(0, 1 / math.sqrt(channels) / d.rms, (channels, channels, *ones))
+    x = d.op("Conv", d.x, d.const(mixing * gains))
+    gate = d.pick("Sigmoid", "HardSigmoid", "Clip", "HardSwish" if d.opset >= 14 else "Relu")
+    if gate == "Clip":
+        x = d.op(gate, x, d.const(0.0), d.const(d.pick(1.0, 6.0)))
+    else:
+        x = d.op("Mul", x, d.op(gate, x)) if "Sigmoid" in gate else d.op(gate, x)
+    taps = d.rng.normal(0.5, 0.5, (channels, 1, *[3] * d.spatial)) / gains / 3**d.spatial
+    y = d.op("Conv", x, d.const(taps), group=channels, pads=ones * 2)
+    return d.pick(lambda: y, lambda: d.op("Add", x, y), lambda: d.op("Add", d.x, y))()
+
+
+@step(2, IMAGES)
 def squeeze_and_excite(d):
     return d.op("Mul", d.x, d.op("HardSigmoid", d.op("GlobalAveragePool", d.x)))
 
