@@ -1,7 +1,6 @@
 """One streaming pass over the samples, in memory that does not depend on their number."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,37 +14,18 @@ from quantmill.calibration import sampling
 from quantmill.calibration.histogram import Histogram, Observed
 from quantmill.calibration.probes import expose
 from quantmill.calibration.statistics import ROWS_FILE, Rows, Statistics
+from quantmill.calibration.summary import Needs, Summariser, Summary, Turn
 from quantmill.concurrency import core_count, in_order
 from quantmill.data.samples import Feeds, Run, Samples
 from quantmill.data.tokens import padding_mask
 from quantmill.errors import BadInput
 from quantmill.graph.files import write_model
-from quantmill.graph.products import Product, name_of
+from quantmill.graph.products import Product
 from quantmill.graph.records import MODEL_NAME, LoadedModel
 from quantmill.graph.sessions import blaming_input, open_session, run_by_name
 from quantmill.progress import track
 
 _MOST_STREAMS = 4  # each holds one sample's activations
-
-
-@dataclass(frozen=True)
-class Needs:
-    tensors: Collection[str]
-    products: Sequence[Product] = ()  # in the main graph, one for each input key
-    ranges: bool = True  # histograms of the tensors, and the means of the products' inputs
-    rows: bool = False  # a sample of the products' inputs
-    by_channel: Collection[str] = ()  # tensors that need bounds along their second axis
-
-
-@dataclass
-class _Summary:
-    """What one run contributes."""
-
-    done: float  # the share of all samples that this run completes
-    spreads: dict[str, sampling.Spread] = field(default_factory=dict)
-    sums: dict[str, tuple[NDArray[np.float32], int]] = field(default_factory=dict)
-    rows: dict[str, sampling.RowSample] = field(default_factory=dict)
-    channels: dict[str, NDArray[np.float32]] = field(default_factory=dict)
 
 
 class _RowWriter:
@@ -79,16 +59,17 @@ def collect(
     histograms = {name: Histogram() for name in needs.tensors if needs.ranges}
     sums: dict[str, tuple[NDArray[np.float64], int]] = {}
     channels: dict[str, NDArray[np.float32]] = {}
-    capacities = {key: writer.capacity for key, writer in writers.items()}
+    small_maps: set[str] = set()
     with (scratch / ROWS_FILE).open("wb") as file, threadpool_limits(1), np.errstate(all="ignore"):
-        for summary in _summaries(model, loaded, samples, needs, capacities, scratch):
-            for name, spread in summary.spreads.items():
+        for summary in _summaries(model, loaded, samples, needs, scratch):
+            for name, spread in summary.spreads.items() if needs.ranges else ():
                 histograms[name].add(*spread)
             for key, (added, count) in summary.sums.items():
                 total, before = sums.get(key, (np.zeros(added.shape), 0))
                 sums[key] = total + added, before + count
             for key, sample in summary.rows.items():
                 writers[key].add(sample, summary.done, file)
+            small_maps |= summary.small_maps
             for name, ends in summary.channels.items():
                 channels[name] = sampling.widened(channels.get(name, ends), ends)
     tensors: dict[str, Observed] = {name: found.result() for name, found in histograms.items()}
@@ -98,7 +79,7 @@ def collect(
         for key, writer in writers.items()
         if writer.shape[0]
     }
-    return Statistics(tensors, means, rows, channels)
+    return Statistics(tensors, means, rows, channels, channels.keys() - small_maps)
 
 
 def _summaries(
@@ -106,13 +87,12 @@ def _summaries(
     loaded: LoadedModel,
     samples: Samples,
     needs: Needs,
-    capacities: dict[str, int],
     scratch: Path,
-) -> Iterator[_Summary]:
+) -> Iterator[Summary]:
     """Several one-thread streams beat one threaded run, and summarise while the data is hot."""
     if not needs.tensors:
         return
-    inputs = [(p.input_key, name_of(p.data), p) for p in needs.products]
+    summariser = Summariser(model, needs, len(samples))
     shown = expose(model, needs.tensors)
     streams = min(core_count(), _MOST_STREAMS)
     write_model(model, scratch, external=True)
@@ -120,33 +100,17 @@ def _summaries(
     run_float, total = _float_runner(loaded.original.path), len(samples)
 
     @np.errstate(all="ignore")
-    def summarise(turn: int, done: int, size: int, place: str, feed: Feeds) -> _Summary:
+    def summarise(turn: int, done: int, size: int, place: str, feed: Feeds) -> Summary:
         with blaming_input(f"The model cannot run on {place}"):
             results = session.run(list(shown.values()), feed)
-        mask, summary = padding_mask(feed), _Summary(done / total)
-        tensors = {}
+        summary = Summary(done / total)
+        mask, rng = padding_mask(feed), np.random.default_rng(turn)
         for name, result in zip(shown, results, strict=True):
             if shown[name] != name:
                 summary.spreads[name] = sampling.spread_of_bounds(result)
             elif (tensor := sampling.without_padding(result, mask)).size:
-                tensors[name] = tensor
-        rng = np.random.default_rng(turn)
-        for name in tensors.keys() & needs.by_channel:
-            summary.channels[name] = sampling.channel_bounds(tensors[name])
-        for key, name, product in inputs:
-            if name in tensors and needs.ranges:
-                summary.sums[key] = sampling.channel_sums(product, tensors[name])
-            if name in tensors and needs.rows:
-                most = -(-2 * capacities[key] * size // total)
-                known = summary.channels.get(name)
-                summary.rows[key] = sampling.sample_rows(product, tensors[name], most, rng, known)
-        if needs.ranges:
-            for name, tensor in tensors.items():
-                summary.spreads[name] = sampling.spread_of(tensor, turn, summary.channels.get(name))
-        else:
-            summary.spreads.clear()
-        highs = [s.high for s in summary.spreads.values()]
-        if np.isnan(highs + [s.bounds.max() for s in summary.rows.values()]).any():
+                summariser.add(summary, name, tensor, Turn(turn, size, rng))
+        if summary.has_nan:
             _refuse_nan_outputs(run_float(feed), place)
         return summary
 

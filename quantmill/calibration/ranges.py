@@ -54,7 +54,8 @@ def _clipping_loss(values: Floats, counts: Floats, limits: Floats) -> Floats:
 def _least_squared_error(
     values: Floats, counts: Floats, low: float, high: float, levels: int, symmetric: bool
 ) -> tuple[float, float]:
-    lows, highs = low * _FRACTIONS, high * _FRACTIONS
+    fractions = _FRACTIONS if levels >= 256 else _FRACTIONS**2  # few codes need deeper cuts
+    lows, highs = low * fractions, high * fractions
     rounding = ((highs - lows[:, None]) / (levels - 1)) ** 2 / 12 * counts.sum()
     below = _clipping_loss(-values[::-1], counts[::-1], -lows)
     loss = rounding + below[:, None] + _clipping_loss(values, counts, highs)

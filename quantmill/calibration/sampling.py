@@ -12,7 +12,8 @@ from quantmill.graph.products import Product
 
 Floats = NDArray[np.float32]
 
-_HISTOGRAM_SAMPLE = 4096  # values of a tensor, in each run
+_HISTOGRAM_SAMPLE = 2048  # values of a tensor, in each run
+_LARGE_MAP = 512  # values of one channel, in each run
 _SEGMENT = 1536  # columns; a covariance costs their square for each row
 
 
@@ -48,13 +49,12 @@ def without_padding(tensor: Floats, mask: NDArray[np.bool_] | None) -> Floats:
     return tensor
 
 
-def spread_of(tensor: Floats, turn: int, bounds: Floats | None) -> Spread:
+def spread_of(tensor: Floats, turn: int, low: np.float32, high: np.float32) -> Spread:
     flat = tensor.reshape(-1)
-    ends = flat if bounds is None else bounds
     step = max(1, flat.size // _HISTOGRAM_SAMPLE)
     while math.gcd(step, flat.size) > 1:  # or the sample would keep to some channels or columns
         step += 1
-    return Spread(ends.min(), ends.max(), top_bits(flat[turn % step :: step]), step)
+    return Spread(low, high, top_bits(flat[turn % step :: step]), step)
 
 
 def spread_of_bounds(bounds: Floats) -> Spread:
@@ -71,14 +71,18 @@ def channel_sums(product: Product, tensor: Floats) -> tuple[Floats, int]:
     return np.ones(count, np.float32) @ tensor.reshape(count, -1), count
 
 
-def channel_bounds(tensor: Floats) -> Floats:
+def has_large_maps(tensor: Floats) -> bool:
+    """Whether each channel's bounds cost no more to find than the whole tensor's."""
+    return math.prod(tensor.shape[2:]) >= _LARGE_MAP
+
+
+def channel_bounds(tensor: Floats, is_rectified: bool = False) -> Floats:
     """`[2, channels]`, for channels on the second axis."""
     flat, (samples, channels) = tensor.reshape(-1), tensor.shape[:2]
     starts = np.arange(0, flat.size, flat.size // (samples * channels))
-    low, high = (
-        end.reduceat(flat, starts).reshape(samples, -1) for end in (np.minimum, np.maximum)
-    )
-    return np.array([low.min(0), high.max(0)])
+    high = np.maximum.reduceat(flat, starts)
+    low = np.zeros_like(high) if is_rectified else np.minimum.reduceat(flat, starts)
+    return np.array([low.reshape(samples, -1).min(0), high.reshape(samples, -1).max(0)])
 
 
 def widened(bounds: Floats, others: Floats) -> Floats:

@@ -39,6 +39,7 @@ class Statistics:
     means: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # per input channel
     rows: dict[str, Rows] = field(default_factory=dict)
     channels: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # [2, channels] bounds
+    large_maps: set[str] = field(default_factory=set)  # whose channels are saved with the ranges
 
     def save_ranges(self, folder: Path) -> None:
         seen = self.tensors.values()
@@ -46,28 +47,36 @@ class Statistics:
         _save(folder / "bins", dict(zip(self.tensors, (t.bins for t in seen), strict=True)))
         _save(folder / "counts", dict(zip(self.tensors, (t.counts for t in seen), strict=True)))
         _save(folder / "means", self.means)
+        self._save_channels(folder, sorted(self.large_maps))
 
     def load_ranges(self, folder: Path) -> None:
         bins, counts = _load(folder / "bins"), _load(folder / "counts")
         for name, (low, high) in _load(folder / "bounds").items():
             self.tensors[name] = Observed(float(low), float(high), bins[name], counts[name])
         self.means |= _load(folder / "means")
+        self._load_channels(folder)
 
     def save_rows(self, folder: Path) -> None:
         """The rows themselves are already on disk, and move."""
         _save(folder / "places", {key: [r.offset, *r.shape] for key, r in self.rows.items()})
         _save(folder / "low", {key: rows.low for key, rows in self.rows.items()})
         _save(folder / "high", {key: rows.high for key, rows in self.rows.items()})
-        _save(folder / "channels", {name: ends.ravel() for name, ends in self.channels.items()})
+        self._save_channels(folder, sorted(self.channels))
         for path in {rows.path for rows in self.rows.values()}:
             path.rename(folder / ROWS_FILE)
 
     def load_rows(self, folder: Path) -> None:
         low, high = _load(folder / "low"), _load(folder / "high")
-        self.channels |= {name: b.reshape(2, -1) for name, b in _load(folder / "channels").items()}
+        self._load_channels(folder)
         for key, place in _load(folder / "places").items():
             offset, *shape = place.tolist()
             self.rows[key] = Rows(folder / ROWS_FILE, offset, tuple(shape), low[key], high[key])
+
+    def _save_channels(self, folder: Path, names: list[str]) -> None:
+        _save(folder / "channels", {name: self.channels[name].ravel() for name in names})
+
+    def _load_channels(self, folder: Path) -> None:
+        self.channels |= {name: b.reshape(2, -1) for name, b in _load(folder / "channels").items()}
 
 
 def _save(stem: Path, vectors: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments(parser)` and `main(args)`."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("quantmill: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except (BadInput, StepFailed, OSError, MemoryError) as error:  # any other is a bug of ours
         print(f"quantmill: {explain(error)}", file=sys.stderr)
         return ExitCode.of(error)

@@ -58,7 +58,8 @@ class Recipe(Settings):
     block_size: int | None = Field(None, ge=2, description="Weights that share one scale")
     rounding: Literal["nearest", "compensated"] = "nearest"
     bias_correction: bool = True
-    smoothing: bool = False
+    balancing: bool = Field(True, description="Even out the channels between convolutions")
+    smoothing: bool = Field(False, description="Even out the channels before matrix products")
     embeddings: bool = Field(False, description="Store embedding tables in 8 bits")
     per_token: Literal["auto", "always", "never"] = "never"
     placement: Literal["auto", "products", "regions"] = "auto"

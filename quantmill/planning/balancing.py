@@ -5,8 +5,8 @@ calibrated ranges, and carried through residual sums, squeeze-and-excitation and
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import onnx_ir as ir
@@ -31,14 +31,15 @@ from quantmill.transforms.smoothing import FAINTEST, Smoothing, Upstream, is_wor
 
 _STRENGTHS = (0.4, 0.6, 0.8, 1)
 _NEGATIVE_WEIGHTS = (0.5, 1, 2)  # how much more a negative bound counts than a positive one
-_TAIL, _AMPLE = 0.25, 1e6
+_BLIND_STRENGTH, _BLIND_WORTH = 0.6, 0.85  # with no sample of rows to predict the noise from
+_TAIL, _AMPLE = 0.25, 1e6  # a tail's length, over the channel's; values that need no headroom
 Bounds = dict[ir.Value, tuple[Floats, Floats]]
 
 
 def plan_balancing(plan: Plan, site: Site) -> None:
     recipe = site.recipe
     is_plain = recipe.per_channel and recipe.activation_type in ("uint8", "int8")
-    if recipe.is_static and recipe.smoothing and is_plain:
+    if recipe.is_static and recipe.balancing and is_plain:
         for stream in find_streams(plan, site):
             _balance(stream, plan, site)
         for node in plan.decisions:
@@ -51,16 +52,15 @@ def _balance(stream: Stream, plan: Plan, site: Site) -> None:
     assert statistics is not None
     bounds = _bounds(stream, plan, site)
     rows = {t: statistics.rows.get(products[0].input_key) for t, products in stream.sinks.items()}
-    if not (rows or stream.has_float_edge):
-        return
-    if not (bounds and all(rows.values()) and all(_own_bounds(t, site) for t in stream.bridged)):
+    if not (bounds and all(_own_bounds(tensor, site) for tensor in stream.bridged)):
         return
     compensated = site.recipe.rounding == "compensated"
     models = {t: NoiseModel(stream.sinks[t], r, compensated) for t, r in rows.items() if r}
+    # With no rows to go by, only a scaling that costs nothing is worth a guess.
+    if not (statistics.rows if stream.has_float_edge else stream.sinks):
+        return
     # Noise in a tensor that no product reads reaches those after it.
-    # Where floats follow, a channel is taken to matter as much by its range as by its noise.
-    gains = [model.gain for model in models.values()] or [1 / _reach(bounds, 1)]
-    usual_gain = np.median(gains, axis=0)
+    usual_gain = np.median([model.gain for model in models.values()] or [np.ones(1)], axis=0)
 
     def noise_in(tensor: ir.Value, scale: Floats) -> float:
         low, high = bounds[tensor]
@@ -72,9 +72,15 @@ def _balance(stream: Stream, plan: Plan, site: Site) -> None:
     def noise(scale: Floats) -> float:
         return sum(noise_in(tensor, scale) for tensor in bounds)
 
-    scale = min(_options(bounds, plan), key=noise)
-    if not is_worth_it(noise(scale), noise(np.ones_like(scale)), stream.has_float_edge):
-        return
+    if not models:
+        scale = _scale(bounds, plan, _BLIND_STRENGTH, 1)
+        if np.median(scale) > _BLIND_WORTH:
+            return
+    else:
+        choices = product(_STRENGTHS, _NEGATIVE_WEIGHTS)
+        scale = min((_scale(bounds, plan, *choice) for choice in choices), key=noise)
+        if not is_worth_it(noise(scale), noise(np.ones_like(scale)), stream.has_float_edge):
+            return
     plan.output_scales |= {source.node: scale for source in stream.sources}
     for tensor in stream.tensors:
         source = Upstream() if tensor in plan.produced else None
@@ -142,18 +148,9 @@ def _is_read_once(value: ir.Value | None) -> bool:
     return value is not None and sole_reader(value) is not None
 
 
-def _options(bounds: Bounds, plan: Plan) -> Iterator[Floats]:
-    # A Clip keeps its bound, which a rescaled channel must not pass any sooner.
-    ceilings = {t: ceiling for t in bounds if (ceiling := ceiling_of(t, plan)) < math.inf}
-    least = np.max([bounds[t][1] / c for t, c in ceilings.items()], axis=0, initial=0)
-    for weight in _NEGATIVE_WEIGHTS:
-        reach = _reach(bounds, weight)
-        for strength in _STRENGTHS:
-            yield np.maximum(reach**strength, least).astype(np.float32)
-
-
-def _reach(bounds: Bounds, negative_weight: float) -> Floats:
-    """The largest share of a tensor's range that each channel takes."""
+def _scale(bounds: Bounds, plan: Plan, strength: float, negative_weight: float) -> Floats:
     reaches = [np.maximum(high, -negative_weight * low) for low, high in bounds.values()]
-    shares = np.array([reach / (reach.max() or 1) for reach in reaches], np.float32)
-    return np.asarray(shares.max(0, initial=FAINTEST))
+    share = np.max([reach / (reach.max() or 1) for reach in reaches], axis=0, initial=FAINTEST)
+    # A Clip keeps its bound, which a rescaled channel must not pass any sooner.
+    least = [high / ceiling_of(tensor, plan) for tensor, (_, high) in bounds.items()]
+    return np.asarray(np.max([share**strength, *least], axis=0), np.float32)

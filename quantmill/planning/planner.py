@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from quantmill.calibration.collect import Needs
+from quantmill.calibration.summary import Needs
 from quantmill.config.recipe import Recipe
 from quantmill.graph.products import name_of, product_of
 from quantmill.planning.balancing import plan_balancing
@@ -36,6 +36,6 @@ def usual_needs(model: ir.Model, *, ranges: bool, rows: bool) -> Needs:
     products = [product for node in model.graph if (product := product_of(node))]
     distinct = {product.input_key: product for product in products}
     tensors = site.unseen | {name_of(product.data) for product in products}
-    streams = find_streams(plan, site) if rows else ()
+    streams = find_streams(plan, site)
     by_channel = tensors & {name_of(t) for s in streams for t in (*s.tensors, *s.bridged)}
     return Needs(tensors, list(distinct.values()), ranges, rows, by_channel)

@@ -83,11 +83,14 @@ def _emit_graph(wiring: Wiring, graph: ir.Graph, absorbed: set[ir.Node | None]) 
             if node.graph is None:
                 node.resize_inputs(0)  # so that it no longer counts as a reader
         results = {old: wiring.float_for(old, None) for old in graph.outputs}
+        named: set[ir.Value] = set()
         for old, new in results.items():
             if new is None or old.is_graph_input():
                 results[old] = old
             elif old in wiring.plan.rounded or old in wiring.plan.pinned_constants:
-                results[old] = wiring.as_output(old, new)
+                # A Clip that changes nothing leaves two outputs with one integer form.
+                results[old] = wiring.as_output(old, wiring.fence(new) if new in named else new)
+                named.add(new)
         graph.outputs[:] = [results[old] or old for old in graph.outputs]
 
 

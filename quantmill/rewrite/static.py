@@ -34,9 +34,6 @@ def emit_product(wiring: Wiring, product: Product) -> None:
         result = add_bias(wiring, weights, node.outputs[0])
         wiring.add_group(node, (), result.producer())
         wiring.define(product.output, result)
-    elif wiring.standard and _is_mistaken_for_quantized(wiring, product.output):
-        wiring.add_group(node, ())
-        wiring.define(product.output, wiring.fence(product.output))
     else:
         _define_outputs(wiring, node)
 
@@ -48,8 +45,10 @@ def _is_mistaken_for_quantized(wiring: Wiring, output: ir.Value) -> bool:
 
 
 def _define_outputs(wiring: Wiring, node: ir.Node) -> None:
+    is_product = wiring.standard and is_op(node, "Gemm", "MatMul")
     for value in node.outputs:
-        wiring.define(value)
+        misleads = is_product and _is_mistaken_for_quantized(wiring, value)
+        wiring.define(value, wiring.fence(value) if misleads else None)
     wiring.add_group(node, [wiring.twins[v] for v in node.outputs if v in wiring.plan.produced])
 
 

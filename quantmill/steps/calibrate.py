@@ -88,7 +88,8 @@ def fetch_statistics(
 def _collect(
     job: Job, model: LoadedModel, kinds: set[str], tensors: Collection[str], scratch: Path
 ) -> "Statistics":
-    from quantmill.calibration.collect import Needs, collect
+    from quantmill.calibration.collect import collect
+    from quantmill.calibration.summary import Needs
     from quantmill.data.samples import open_samples
     from quantmill.graph.files import read_model
     from quantmill.planning.planner import usual_needs

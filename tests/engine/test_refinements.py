@@ -74,7 +74,7 @@ def gated_block(gate, residual):
 @pytest.mark.parametrize("gate", ["Relu", "HardSwish", "HardSigmoid", "Sigmoid"])
 def test_balancing_saves_faint_channels_and_stays_in_integers(tmp_path, gate, residual, form):
     case = gated_block(gate, residual)
-    recipes = [{"base": "static", "format": form, "smoothing": on} for on in (False, True)]
+    recipes = [{"base": "static", "format": form, "balancing": on} for on in (False, True)]
     plain, balanced = unseen_db(case, tmp_path, *recipes)
     assert balanced > plain + 5
     kernels = quantized(case, tmp_path, **recipes[1]).kernels()

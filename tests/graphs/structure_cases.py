@@ -50,6 +50,16 @@ def outputs_pass_through(b):
 
 
 @case
+def output_and_its_idle_clip(b):
+    """Two outputs have the same integers, as the Clip between them changes no value."""
+    maps = b.conv(b.input(3, 4, 4), 3, 3)
+    clipped = b.op("Clip", maps, b.const(-100.0), b.const(100.0))
+    for name in (maps, clipped, b.conv(clipped, 3, 3)):
+        b.output(name, [3, 4, 4])
+    return b.finish()
+
+
+@case
 def output_listed_twice(b):
     """The same name stands twice among the outputs."""
     y = b.dense(b.input(16), 16, 8, "y")
