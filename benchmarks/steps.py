@@ -8,11 +8,10 @@ import sys
 import time
 from pathlib import Path
 
+from quantmill.config.job import read_job
 from quantmill.steps.calibrate import calibrate
 from quantmill.steps.load import load
 from quantmill.steps.rewrite import rewrite
-
-from quantmill.config.job import read_job
 from quantmill.store.entries import open_store
 
 

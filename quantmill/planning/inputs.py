@@ -1,7 +1,9 @@
 """For each tensor that matrix products read: choose its smoothing, and how it is scaled."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx_ir as ir
@@ -30,7 +32,8 @@ from quantmill.transforms.smoothing import (
     is_worth_it,
 )
 
-_WORTH_ROW_SCALES = 2e-4  # noise saved, as a share of the signal
+_ROW_SCALES_PRICE, _MUL_PRICE = 2e-4, 1e-4  # the noise that each must save, over the signal
+_USUAL_WIDTH, _MOST_MARKUP = 768, 5
 
 
 def plan_inputs(plan: Plan, site: Site) -> None:
@@ -69,16 +72,22 @@ def _plan_input(
     may_smooth = can_scale and _may_smooth(tensor, products, plan, site)
 
     scalings = {decision.scaling for decision in group}
+    # Element-wise nodes weigh more beside a narrow product, which is quick.
+    narrowest = min(min(product.layout.depth, product.layout.channels) for product in products)
+    markup = min((_USUAL_WIDTH / narrowest) ** 2, _MOST_MARKUP)
+    price = 0 if source else _MUL_PRICE * markup
+    choose = partial(choose_smoothing, model, source, price=price if may_smooth else math.inf)
     options = {}
     if scalings != {"per-token"}:
-        options["static"] = choose_smoothing(model, source, by_rows=False, allowed=may_smooth)
+        options["static"] = choose(by_rows=False)
     if scalings & {"", "per-token"}:
-        options["per-token"] = choose_smoothing(model, source, by_rows=True, allowed=may_smooth)
+        options["per-token"] = choose(by_rows=True)
     if may_smooth and scalings == {""} and all(map(is_cheap_for, products)):
         rotation, noise = choose_rotation(model, source)
         if is_worth_it(noise, options["static"][1], adds_node=True):
             options["per-tensor"] = rotation, noise
-    scaling = min(options, key=lambda s: options[s][1] + _WORTH_ROW_SCALES * (s == "per-token"))
+    prices = {"per-token": _ROW_SCALES_PRICE * markup}
+    scaling = min(options, key=lambda kind: options[kind][1] + prices.get(kind, 0))
     if scalings & {"static", "per-tensor"}:
         scaling = "static"
     plan.decisions |= {product.node: Multiply(product, scaling) for product in undecided}

@@ -55,9 +55,9 @@ class Smoothing:
 
 
 def choose_smoothing(
-    model: NoiseModel, source: Source | None, *, by_rows: bool, allowed: bool
+    model: NoiseModel, source: Source | None, *, by_rows: bool, price: float
 ) -> tuple[Smoothing | None, float]:
-    """The smoothing that leaves the least noise, if any is worth it, and that noise."""
+    """The smoothing that leaves the least noise, if any saves more than `price`, and that noise."""
 
     def rounding(option: Smoothing) -> float:
         given = option.scale, option.shift
@@ -71,12 +71,13 @@ def choose_smoothing(
 
     none = Smoothing.none(len(model.mean))
     plain = rounding(none) + clipping(none)
-    options = [(rounding(option), option) for option in _options(model, source) if allowed]
+    options = [(rounding(option), option) for option in _options(model, source) if price < plain]
     best, least = None, plain
     for noise, option in sorted(options, key=lambda pair: pair[0]):
         if noise < least and (total := noise + clipping(option)) < least:
             best, least = option, total
-    return (best, least) if is_worth_it(least, plain, source is None) else (None, plain)
+    pays = least + price < plain and is_worth_it(least, plain, source is None)
+    return (best, least) if pays else (None, plain)
 
 
 def choose_rotation(model: NoiseModel, source: Source | None) -> tuple[Smoothing, float]:
