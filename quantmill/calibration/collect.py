@@ -46,6 +46,10 @@ class _RowWriter:
         file.write(taken.tobytes())
         self.shape = (count + len(taken), groups, depth)
 
+    def rows(self, path: Path, samples: int) -> Rows:
+        low, high = self.bounds
+        return Rows(path, self.offset, self.shape, low, high, samples)
+
 
 def collect(
     model: ir.Model, loaded: LoadedModel, samples: Samples, needs: Needs, scratch: Path
@@ -75,7 +79,7 @@ def collect(
     tensors: dict[str, Observed] = {name: found.result() for name, found in histograms.items()}
     means = {key: (total / count).astype(np.float32) for key, (total, count) in sums.items()}
     rows = {
-        key: Rows(scratch / ROWS_FILE, writer.offset, writer.shape, *writer.bounds)
+        key: writer.rows(scratch / ROWS_FILE, len(samples))
         for key, writer in writers.items()
         if writer.shape[0]
     }

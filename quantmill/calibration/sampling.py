@@ -36,7 +36,7 @@ def segment_count(depth: int) -> int:
 
 def rows_wanted(product: Product) -> int:
     depth = product.layout.depth
-    return max(2048 if product.layout.groups == 1 else 512, 2 * depth // segment_count(depth))
+    return max(2048 if product.layout.groups == 1 else 256, 2 * depth // segment_count(depth))
 
 
 def without_padding(tensor: Floats, mask: NDArray[np.bool_] | None) -> Floats:

@@ -23,6 +23,7 @@ class Rows:
     shape: tuple[int, int, int]  # rows, groups, depth
     low: NDArray[np.float32]  # each input channel's bounds over all rows, sampled or not
     high: NDArray[np.float32]
+    samples: int  # that the rows come from
 
     def read(self, limit: int | None = None) -> NDArray[np.float32]:
         """`[groups, rows, depth]`, thinned evenly to about `limit` rows."""
@@ -58,7 +59,10 @@ class Statistics:
 
     def save_rows(self, folder: Path) -> None:
         """The rows themselves are already on disk, and move."""
-        _save(folder / "places", {key: [r.offset, *r.shape] for key, r in self.rows.items()})
+        _save(
+            folder / "places",
+            {key: [r.samples, r.offset, *r.shape] for key, r in self.rows.items()},
+        )
         _save(folder / "low", {key: rows.low for key, rows in self.rows.items()})
         _save(folder / "high", {key: rows.high for key, rows in self.rows.items()})
         self._save_channels(folder, sorted(self.channels))
@@ -69,8 +73,10 @@ class Statistics:
         low, high = _load(folder / "low"), _load(folder / "high")
         self._load_channels(folder)
         for key, place in _load(folder / "places").items():
-            offset, *shape = place.tolist()
-            self.rows[key] = Rows(folder / ROWS_FILE, offset, tuple(shape), low[key], high[key])
+            samples, offset, *shape = place.tolist()
+            self.rows[key] = Rows(
+                folder / ROWS_FILE, offset, tuple(shape), low[key], high[key], samples
+            )
 
     def _save_channels(self, folder: Path, names: list[str]) -> None:
         _save(folder / "channels", {name: self.channels[name].ravel() for name in names})

@@ -29,9 +29,9 @@ Feedback = list[Segment]
 
 
 def feedback_from(rows: Floats, channels: int) -> Feedback:
-    """`rows` is `[groups, count, depth]`, and its columns cycle through `channels`."""
+    """Changes `rows`: `[groups, count, depth]`, with columns that cycle through `channels`."""
     depth = rows.shape[2]
-    rows = rows * (1 / (np.abs(rows[:, :64]).max() or np.float32(1)))  # squares must not overflow
+    rows *= 1 / (np.abs(rows[:, :64]).max() or np.float32(1))  # squares must not overflow
     # The strongest columns go first, while most others can still absorb their errors. Pairs
     # stay together for the saturation bound, and so do the taps of a channel.
     power = np.einsum("gnk,gnk->k", rows, rows)

@@ -6,7 +6,9 @@ calibrated ranges, and carried through residual sums, squeeze-and-excitation and
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import product
+from statistics import median
 
 import numpy as np
 import onnx_ir as ir
@@ -56,31 +58,17 @@ def _balance(stream: Stream, plan: Plan, site: Site) -> None:
         return
     compensated = site.recipe.rounding == "compensated"
     models = {t: NoiseModel(stream.sinks[t], r, compensated) for t, r in rows.items() if r}
-    # With no rows to go by, only a scaling that costs nothing is worth a guess.
-    if not (statistics.rows if stream.has_float_edge else stream.sinks):
-        return
-    # Noise in a tensor that no product reads reaches those after it.
-    usual_gain = np.median([model.gain for model in models.values()] or [np.ones(1)], axis=0)
-
-    def noise_in(tensor: ir.Value, scale: Floats) -> float:
-        low, high = bounds[tensor]
-        step = float((high / scale).max() - (low / scale).min()) / 255
-        model = models.get(tensor)
-        rounding = step**2 / 12 * float((model.gain if model else usual_gain) @ scale**2)
-        return rounding + (model.of_weights(scale) if model else 0)
-
-    def noise(scale: Floats) -> float:
-        return sum(noise_in(tensor, scale) for tensor in bounds)
-
-    if not models:
+    if models:
+        choices = (_scale(bounds, plan, *pair) for pair in product(_STRENGTHS, _NEGATIVE_WEIGHTS))
+        noise = partial(_total_noise, bounds, models)
+        scale = min(choices, key=noise)
+        pays = is_worth_it(noise(scale), noise(np.ones_like(scale)), stream.has_float_edge)
+    else:  # with no rows at all, only a scaling that costs nothing is worth a guess
         scale = _scale(bounds, plan, _BLIND_STRENGTH, 1)
-        if np.median(scale) > _BLIND_WORTH:
-            return
-    else:
-        choices = product(_STRENGTHS, _NEGATIVE_WEIGHTS)
-        scale = min((_scale(bounds, plan, *choice) for choice in choices), key=noise)
-        if not is_worth_it(noise(scale), noise(np.ones_like(scale)), stream.has_float_edge):
-            return
+        is_wanted = statistics.rows if stream.has_float_edge else stream.sinks
+        pays = bool(is_wanted and np.median(scale) < _BLIND_WORTH)
+    if not pays:
+        return
     plan.output_scales |= {source.node: scale for source in stream.sources}
     for tensor in stream.tensors:
         source = Upstream() if tensor in plan.produced else None
@@ -88,10 +76,22 @@ def _balance(stream: Stream, plan: Plan, site: Site) -> None:
     for tensor, (low, high) in bounds.items():
         seen = Observed.between(float((low / scale).min()), float((high / scale).max()))
         if tensor in models:
-            plan.input_noise[tensor] = noise_in(tensor, scale)
+            plan.input_noise[tensor] = _total_noise(
+                {tensor: (low, high)}, {tensor: models[tensor]}, scale
+            )
             sample = observe(models[tensor].sample[::16] / scale)
             seen = replace(sample, low=seen.low, high=seen.high, may_clip=False)
         plan.observed[tensor] = seen
+
+
+def _total_noise(bounds: Bounds, models: dict[ir.Value, NoiseModel], scale: Floats) -> float:
+    gains = {tensor: float(model.gain @ scale**2) for tensor, model in models.items()}
+    usual = median(gains.values())  # noise in a tensor that no product reads reaches those after it
+    noise = sum(model.of_weights(scale) for model in models.values())
+    for tensor, (low, high) in bounds.items():
+        step = float((high / scale).max() - (low / scale).min()) / 255
+        noise += step**2 / 12 * gains.get(tensor, usual)
+    return noise
 
 
 def _bridge(add: ir.Node, tensor: ir.Value, plan: Plan, site: Site) -> None:

@@ -64,7 +64,8 @@ def _input_form(value: ir.Value, reader: ir.Node, plan: Plan, site: Site) -> Qua
         # onnxruntime runs s8 by s8 as u8 by s8, where only 7-bit weights are safe.
         narrow = number_type is NumberType.INT8 and is_op(reader, "MatMul")
         return params_from_range(seen.low, seen.high, number_type, reduce_range=narrow)
-    return _inherited(value, number_type) or _own(value, Override(), plan, site)
+    inherited = None if value in plan.smoothing else _inherited(value, number_type)
+    return inherited or _own(value, Override(), plan, site)
 
 
 def _inherited(value: ir.Value, number_type: NumberType) -> QuantParams | None:

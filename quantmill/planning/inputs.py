@@ -34,6 +34,7 @@ from quantmill.transforms.smoothing import (
 
 _ROW_SCALES_PRICE, _MUL_PRICE = 2e-4, 1e-4  # the noise that each must save, over the signal
 _USUAL_WIDTH, _MOST_MARKUP = 768, 5
+_ENOUGH_SAMPLES = 32  # with fewer, a static range is a guess, and run-time scales are worth more
 
 
 def plan_inputs(plan: Plan, site: Site) -> None:
@@ -86,7 +87,7 @@ def _plan_input(
         rotation, noise = choose_rotation(model, source)
         if is_worth_it(noise, options["static"][1], adds_node=True):
             options["per-tensor"] = rotation, noise
-    prices = {"per-token": _ROW_SCALES_PRICE * markup}
+    prices = {"per-token": _ROW_SCALES_PRICE * markup * min(rows.samples / _ENOUGH_SAMPLES, 1) ** 2}
     scaling = min(options, key=lambda kind: options[kind][1] + prices.get(kind, 0))
     if scalings & {"static", "per-tensor"}:
         scaling = "static"

@@ -57,6 +57,7 @@ class Bridge:
 class Plan:
     decisions: dict[ir.Node, Decision]
     produced: set[ir.Value]  # outputs of integer nodes
+    has_many_rows: bool = False  # its matrix products read a row for each token
     rounded: set[ir.Value] = field(default_factory=set)  # those, and the overridden activations
     forms: dict[ir.Value, QuantParams] = field(default_factory=dict)
     conversions: dict[ir.Value, Conversion] = field(default_factory=dict)

@@ -20,7 +20,7 @@ def make_plan(site: Site) -> Plan:
     """The plan is final only if `site.unseen` is still empty."""
     if site.recipe.base == "fp16":
         return Plan(decide_half(site), set())
-    plan = Plan(*place(site))
+    plan = Plan(*place(site), has_many_rows=site.has_attention)
     plan_balancing(plan, site)
     plan_inputs(plan, site)
     plan_forms(plan, site)

@@ -62,10 +62,12 @@ def _linked(node: ir.Node, plan: Plan) -> list[ir.Value]:
     elif isinstance(decision, Clamp):
         passes = decision.low == 0
     elif is_op(node, "Flatten", "Reshape", "Squeeze"):  # of one value for each channel
-        before = inputs[0].shape
-        passes = before is not None and all(length == 1 for length in before[2:])
+        shapes = (inputs[0].shape, output.shape)
+        passes = all(shape and all(length == 1 for length in shape[2:]) for shape in shapes)
     else:
         passes = isinstance(decision, Rescale) or is_op(node, *_BY_CHANNEL)
+    if is_op(node, "Add", "Mul"):  # broadcasting must not move the channels to another axis
+        passes &= all(len(value.shape or ()) == len(output.shape or ()) for value in inputs)
     return list(dict.fromkeys([output, *inputs])) if passes else []
 
 

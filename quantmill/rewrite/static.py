@@ -22,11 +22,15 @@ def emit_product(wiring: Wiring, product: Product) -> None:
     node = product.node
     data = wiring.twin_for(product.data, node)
     weights = weights_of(wiring, wiring.plan.layers[node, 1])
-    inputs = [wiring.dequantize(data)]
+    inputs, axis = [wiring.dequantize(data)], product.layout.axis
+    gives_float = product.output not in wiring.plan.rounded
+    if is_op(node, "Gemm") and gives_float and wiring.plan.has_many_rows and not wiring.standard:
+        node.op_type, axis = "MatMul", 1  # QGemm takes a quarter longer to give many rows of floats
+        node.attributes.clear()
     if weights.bias is not None and not is_op(node, "MatMul"):
         weights, bias = _integer_bias(wiring, weights, data.params)
         inputs.append(wiring.dequantize(bias))
-    inputs.insert(1, wiring.dequantize(store_twin(wiring, weights, product.layout.axis)))
+    inputs.insert(1, wiring.dequantize(store_twin(wiring, weights, axis)))
     if breaks_fusion(data.params.type) or weights.type.is_float8:
         inputs = [wiring.fence(value) for value in inputs]
     wiring.rewire(node, inputs)

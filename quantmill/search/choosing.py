@@ -31,15 +31,11 @@ class Search:
         return found or min(self._bench.tried, key=self._miss)
 
     def _in_integers(self) -> Trial | None:
-        trials = [
-            self._bench.trial(recipe) for recipe in integer_presets(self._auto, self._op_types)
-        ]
+        trials = list(map(self._bench.trial, integer_presets(self._auto, self._op_types)))
         accurate = [trial for trial in trials if self._goal.strain(trial) <= 1]
-        if (
-            not accurate
-            and self._bench.speedup(best := min(trials, key=self._goal.strain)) > _FASTER
-        ):
-            accurate = [repaired] if (repaired := self._repaired(self._by_token(best))) else []
+        nearest = min(trials, key=self._goal.strain)
+        if not accurate and self._bench.speedup(nearest) > _FASTER:
+            accurate = [repaired] if (repaired := self._repaired(self._by_token(nearest))) else []
         contenders = {}
         for index, trial in enumerate(accurate):
             if self._miss(trial) <= 1 and (speedup := self._bench.speedup(trial)) > _FASTER:
@@ -89,9 +85,7 @@ class Search:
         """The worst ratio of a figure to its limit. Only what could pass is timed."""
         goal = self._goal
         miss = max(goal.strain(trial), goal.excess_size(trial))
+        if miss > 1 or not goal.min_speedup:
+            return miss
         is_float_speed = trial.recipe.base in ("weights-int8", "fp16")
-        if goal.min_speedup and miss <= 1:
-            return max(
-                miss, goal.min_speedup / (1 if is_float_speed else self._bench.speedup(trial))
-            )
-        return miss
+        return max(miss, goal.min_speedup / (1 if is_float_speed else self._bench.speedup(trial)))

@@ -20,7 +20,8 @@ def estimate(method, seen=None, levels=256):
 
 def squared_error(low, high, levels):
     step = (high - low) / (levels - 1)
-    return np.mean((np.rint(VALUES.clip(low, high) / step) * step - VALUES) ** 2)
+    first = np.rint(low / step)
+    return np.mean((np.rint(VALUES / step).clip(first, first + levels - 1) * step - VALUES) ** 2)
 
 
 def test_pieces_add_up_to_the_whole():

@@ -148,6 +148,19 @@ def test_a_wide_tied_layer_is_rotated_and_stored_once(tmp_path, form):
     assert result.path.stat().st_size < 0.16 * case.model.ByteSize()
 
 
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_a_transformers_gemm_gives_float_through_the_quicker_kernel(tmp_path, transposed):
+    b = Builder("attending")
+    weight = b.weight(*(8, 16)[:: 1 if transposed else -1])
+    rows = b.op("Gemm", b.input(16), weight, b.weight(8), transB=transposed)
+    scores = b.op("MatMul", rows, b.op("Transpose", rows))
+    b.output(b.op("MatMul", b.op("Softmax", scores), rows), [8])
+    case = b.finish()
+    result = quantized(case, tmp_path)
+    judge(case, result.path, 35)
+    assert result.kernels()["MatMulIntegerToFloat"] == 1
+
+
 def test_padding_is_kept_out_of_the_ranges(tmp_path):
     b = Builder("padded")
     mask = np.tile(np.arange(8) < 5, (64, 1)).astype(np.int64)
