@@ -1,9 +1,10 @@
-"""NNCF's accuracy control: `python -m benchmarks.nncf_search MODEL TABLE LIMIT OUTPUT`.
+"""NNCF's accuracy control: `python -m benchmarks.nncf_search MODEL TABLE LIMIT SECONDS OUTPUT`.
 
-Its metric is minus the benchmark's error, so an absolute drop of LIMIT is a limit on that error.
+Its metric is 1 minus the benchmark's error, so an absolute drop of LIMIT is a limit on that error.
 Like `auto`, it chooses on the calibration samples.
 """
 
+import signal
 import sys
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def search(model, table, limit, output):
         errors = [
             measures.error(model.task, right, predict(session, feed)) for feed, right in items
         ]
-        return -float(np.mean(errors)), [-error for error in errors]
+        return 1 - float(np.mean(errors)), [1 - error for error in errors]
 
     original = open_session(model.path)
     items = [(feed, predict(original, feed)) for feed in samples]
@@ -46,5 +47,6 @@ def search(model, table, limit, output):
 
 
 if __name__ == "__main__":
-    name, table, limit, output = sys.argv[1:]
+    name, table, limit, seconds, output = sys.argv[1:]
+    signal.alarm(int(seconds))
     search(MODELS[name], Path(table), float(limit), output)

@@ -1,4 +1,4 @@
-"""Import large libraries faster."""
+"""Import large libraries, and build large graphs, faster."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collector() -> Iterator[None]:
-    """Imports make many objects and free few, so collecting during them only costs time."""
+    """These make many objects and free few, so collecting meanwhile only costs time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

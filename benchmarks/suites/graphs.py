@@ -29,6 +29,9 @@ def run(contest, _):
     small, large = rows
     checks = [
         Check(f"{figure}, 10x the nodes / 1x", ratio(large.get(key), small.get(key)), "≤", 12)
-        for figure, key in (("time to plan and rewrite", "rewrite s"), ("time in all", "all s"))
+        for figure, key in (
+            ("time to plan and rewrite", "rewrite s"),
+            ("time in all, with onnxruntime's", "all s"),
+        )
     ]
     return Findings([{"contender": row["contender"]} | row for row in rows], checks)

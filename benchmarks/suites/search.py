@@ -6,7 +6,8 @@ from benchmarks.jobs import job_of, without_labels
 
 BUDGET_KEYS = {"classify": "max_kl", "embed": "max_cosine_distance"}
 LIMITS = {"mobilenetv3": 0.07}
-HARD_LIMITS = {"mobilenetv3": 0.03, "minilm": 0.0003}  # meant to be beyond both tools' presets
+HARD_LIMITS = {"mobilenetv3": 0.01, "minilm": 0.0003}  # meant to be beyond both tools' presets
+PATIENCE = 200  # seconds, after which NNCF is stopped
 
 
 def bounded_auto(contest, model, limit):
@@ -15,7 +16,8 @@ def bounded_auto(contest, model, limit):
 
 
 def nncf_search(contest, model, limit):
-    command = ["benchmarks.nncf_search", model.name, contest.table(model, "calibration"), limit]
+    table = contest.table(model, "calibration")
+    command = ["benchmarks.nncf_search", model.name, table, limit, PATIENCE]
     return contest.enter(model.name, f"nncf-search-{limit:g}", command)
 
 
@@ -42,8 +44,10 @@ def run(contest, model):
     def of_limit(entry):
         return ratio(comparison.figure(entry.name, "error"), limit)
 
+    # A search that was stopped would have taken longer still.
+    seconds = peer.usage.seconds if peer.usage.seconds >= PATIENCE else peer.cost("seconds")
     checks = [
-        Check("time / NNCF's", ratio(ours.cost("seconds"), peer.cost("seconds")), "≤", 0.5),
+        Check("time / NNCF's", ratio(ours.cost("seconds"), seconds), "≤", 0.5),
         Check("latency / NNCF's", ratio(times.get(ours.name), times.get(peer.name)), "≤", 1),
         Check("error / limit", of_limit(ours), "≤", 1),
         Check("error without search / limit", of_limit(preset), ">", 1),

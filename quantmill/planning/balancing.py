@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -29,9 +30,19 @@ from quantmill.planning.streams import (
     lowest_that_matters,
 )
 from quantmill.transforms.noise import Floats, NoiseModel
-from quantmill.transforms.smoothing import FAINTEST, Smoothing, Upstream, is_worth_it
+from quantmill.transforms.smoothing import Smoothing, Upstream
 
-_STRENGTHS = (0.4, 0.6, 0.8, 1)
+
+class _Daring(NamedTuple):
+    strengths: tuple[float, ...]  # exponents of each channel's range
+    faintest: float  # the least share of the widest channel's range that one is given
+    worth: float  # the share of the noise that may be left
+
+
+# Other data may exceed a channel's bounds, so a small gain is not worth the risk; except before
+# a depthwise Conv, where no other channel dilutes a faint one's noise.
+_WARY = _Daring((0.4, 0.6, 0.8), 1 / 32, 1 / 3)
+_BOLD = _Daring((0.4, 0.6, 0.8, 1), 1 / 256, 0.95)
 _NEGATIVE_WEIGHTS = (0.5, 1, 2)  # how much more a negative bound counts than a positive one
 _BLIND_STRENGTH, _BLIND_WORTH = 0.6, 0.85  # with no sample of rows to predict the noise from
 _TAIL, _AMPLE = 0.25, 1e6  # a tail's length, over the channel's; values that need no headroom
@@ -59,12 +70,14 @@ def _balance(stream: Stream, plan: Plan, site: Site) -> None:
     compensated = site.recipe.rounding == "compensated"
     models = {t: NoiseModel(stream.sinks[t], r, compensated) for t, r in rows.items() if r}
     if models:
-        choices = (_scale(bounds, plan, *pair) for pair in product(_STRENGTHS, _NEGATIVE_WEIGHTS))
+        is_depthwise = any(sink.is_depthwise for sinks in stream.sinks.values() for sink in sinks)
+        daring = _BOLD if is_depthwise else _WARY
+        pairs = product(daring.strengths, _NEGATIVE_WEIGHTS)
         noise = partial(_total_noise, bounds, models)
-        scale = min(choices, key=noise)
-        pays = is_worth_it(noise(scale), noise(np.ones_like(scale)), stream.has_float_edge)
+        scale = min((_scale(bounds, plan, *pair, daring.faintest) for pair in pairs), key=noise)
+        pays = noise(scale) < daring.worth * noise(np.ones_like(scale))
     else:  # with no rows at all, only a scaling that costs nothing is worth a guess
-        scale = _scale(bounds, plan, _BLIND_STRENGTH, 1)
+        scale = _scale(bounds, plan, _BLIND_STRENGTH, 1, _WARY.faintest)
         is_wanted = statistics.rows if stream.has_float_edge else stream.sinks
         pays = bool(is_wanted and np.median(scale) < _BLIND_WORTH)
     if not pays:
@@ -148,9 +161,11 @@ def _is_read_once(value: ir.Value | None) -> bool:
     return value is not None and sole_reader(value) is not None
 
 
-def _scale(bounds: Bounds, plan: Plan, strength: float, negative_weight: float) -> Floats:
+def _scale(
+    bounds: Bounds, plan: Plan, strength: float, negative_weight: float, faintest: float
+) -> Floats:
     reaches = [np.maximum(high, -negative_weight * low) for low, high in bounds.values()]
-    share = np.max([reach / (reach.max() or 1) for reach in reaches], axis=0, initial=FAINTEST)
+    share = np.max([reach / (reach.max() or 1) for reach in reaches], axis=0, initial=faintest)
     # A Clip keeps its bound, which a rescaled channel must not pass any sooner.
     least = [high / ceiling_of(tensor, plan) for tensor, (_, high) in bounds.items()]
     return np.asarray(np.max([share**strength, *least], axis=0), np.float32)

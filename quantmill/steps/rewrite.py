@@ -1,5 +1,6 @@
 """Plan, fit and write one recipe's model."""
 
+import gc
 import json
 from functools import partial
 from itertools import islice
@@ -13,6 +14,7 @@ from quantmill.data.fingerprint import fingerprint
 from quantmill.errors import BadInput, StepFailed
 from quantmill.graph.records import MODEL_NAME, Candidate, LoadedModel, model_file
 from quantmill.overrides.pins import excluded_nodes
+from quantmill.startup import without_collector
 from quantmill.steps.calibrate import RANGES, ROWS, fetch_statistics, graph_for, kinds_for
 from quantmill.store import Store
 from quantmill.store.hashing import library_versions
@@ -50,7 +52,9 @@ def _about(job: Job, model: LoadedModel, recipe: Recipe) -> dict[str, Any]:
     }
 
 
-def plan_recipe(store: Store, job: Job, model: LoadedModel, recipe: Recipe) -> "tuple[Site, Plan]":
+def _plan(
+    store: Store, job: Job, model: LoadedModel, recipe: Recipe, statistics: "Statistics | None"
+) -> "tuple[Site, Plan]":
     from quantmill.graph.files import read_model
     from quantmill.overrides.container import Overrides
     from quantmill.planning.planner import make_plan
@@ -61,7 +65,6 @@ def plan_recipe(store: Store, job: Job, model: LoadedModel, recipe: Recipe) -> "
     excluded = excluded_nodes(recipe, model.catalog()) if excludes else frozenset[str]()
     graph = read_model(model.prepared.path)
     simplify_gemms(graph, excluded)
-    statistics = _usual_statistics(store, job, model, recipe)
     overrides = dict(Overrides.parse(recipe.overrides or {}))
     while True:
         site = Site(graph, recipe, job.target, statistics, overrides, excluded)
@@ -99,13 +102,29 @@ def write_quantized(
     store: Store, job: Job, model: LoadedModel, recipe: Recipe, folder: Path
 ) -> dict[str, Any]:
     """Write the model and its notes, and return the other fields of its `Candidate`."""
+    graph = graph_for(store, job, model, recipe)
+    statistics = _usual_statistics(store, job, graph, recipe)
+    with without_collector():
+        facts = _write(store, job, graph, recipe, statistics, folder)
+        gc.collect(0)  # the dead graph is all cycles, and holds its weights
+    return facts
+
+
+def _write(
+    store: Store,
+    job: Job,
+    model: LoadedModel,
+    recipe: Recipe,
+    statistics: "Statistics | None",
+    folder: Path,
+) -> dict[str, Any]:
     from quantmill.fitting.fits import fit_layers
     from quantmill.graph.files import write_model
     from quantmill.rewrite.emit import emit
     from quantmill.rewrite.notes import take_notes
 
-    about, model = _about(job, model, recipe), graph_for(store, job, model, recipe)
-    site, plan = plan_recipe(store, job, model, recipe)
+    about = _about(job, model, recipe)
+    site, plan = _plan(store, job, model, recipe, statistics)
     fits = fit_layers(plan, site.statistics, store, [model.prepared.digest, about["data"]])
     notes = take_notes(plan, fits)
     nameless = {node.name for node in model.catalog().nodes if node.nameless}

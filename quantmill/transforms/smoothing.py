@@ -15,7 +15,7 @@ from quantmill.transforms.noise import Floats, NoiseModel
 
 # Exponents of each channel's range and of its weights' size.
 _STRENGTHS = [(0.25, 0), (0.5, 0), (0.7, 0), (0.85, 0), (0.3, 0.3), (0.5, 0.5), (0.7, 0.3)]
-FAINTEST = 1 / 256  # of the widest channel; a quiet channel may wake up on other data
+_FAINTEST = 1 / 256  # of the widest channel; a quiet channel may wake up on other data
 _WORTH_FOLDING, _WORTH_A_NODE = 0.95, 0.75  # the share of the noise that may be left
 
 
@@ -94,10 +94,10 @@ def _options(model: NoiseModel, source: Source | None) -> Iterator[Smoothing]:
     shifts = [np.zeros_like(model.mean)]
     if isinstance(source, Affine) and source.shift:
         shifts.append((model.low + model.high) / 2)
-    size = np.sqrt(model.gain / (model.gain.max() or 1)).clip(min=FAINTEST)
+    size = np.sqrt(model.gain / (model.gain.max() or 1)).clip(min=_FAINTEST)
     for shift in shifts:
         reach = np.maximum(model.high - shift, shift - model.low)
-        reach = (reach / (reach.max() or 1)).clip(min=FAINTEST)
+        reach = (reach / (reach.max() or 1)).clip(min=_FAINTEST)
         for of_range, of_weights in _STRENGTHS:
             scale = reach**of_range / size**of_weights
             yield Smoothing(
