@@ -40,7 +40,7 @@ class Suite:
 SUITES = {
     "calibration": Suite("The cost of static-fast", "calibration", ("resnet50",)),
     "accuracy": Suite("Error, latency and cost beside the peers", "accuracy", SIX),
-    "held-out": Suite("Models that nothing was tuned on", "accuracy", OTHERS),
+    "held-out": Suite("Further models", "accuracy", OTHERS),
     "int4": Suite("4-bit weights", "int4", ("distilgpt2",)),
     "memory": Suite("Memory of static and dynamic", "memory", ("mobilenetv3", "minilm")),
     "auto": Suite("auto with no settings", "auto", SIX),
