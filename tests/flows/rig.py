@@ -113,6 +113,6 @@ def task_runs(flow_run=None):
         with get_client(sync_client=True) as client:
             runs = client.read_task_runs(task_run_filter=wanted)
         is_whole = any(run.name.startswith("report") for run in runs)
-        return is_whole and all(run.state.is_final() for run in runs) and runs
+        return is_whole and all(run.state and run.state.is_final() for run in runs) and runs
 
     return {run.name: run for run in eventually(recorded)}
