@@ -15,3 +15,11 @@ def without_collector() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def building_graph() -> Iterator[None]:
+    """A graph is all cycles: costly to scan while it grows, and holding its weights once dead."""
+    with without_collector():
+        yield
+        gc.collect(0)  # all that was made meanwhile is still in the youngest generation

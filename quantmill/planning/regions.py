@@ -152,13 +152,12 @@ def _veto(
     if not (isinstance(decision, Multiply | Requantize) and integer_inputs(decision)):
         return ""
     inputs, output = inputs_of(node, decision), node.outputs[0]
-    is_conv = isinstance(decision, Multiply) and decision.product.is_conv
-    if is_conv and not site.is_pinned(output) and _ends_region(output, decisions, site):
-        assert isinstance(decision, Multiply)
+    conv = decision.product if isinstance(decision, Multiply) and decision.product.is_conv else None
+    if conv and not site.is_pinned(output) and _ends_region(output, decisions, site):
         starts = inputs[0] not in produced and not site.is_pinned(inputs[0])
         if starts and site.products_only and site.has_attention:
             return "it stands alone, and a transformer cannot spare the precision of its output"
-        if _has_mixed_gains(decision.product):
+        if _has_mixed_gains(conv):
             return "its output channels differ too much in size to share one scale"
     if any((p := site.pinned_constants.get(value)) and p.axis is not None for value in inputs):
         return "its kernel takes one scale for a constant that an override gives several"

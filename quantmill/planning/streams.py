@@ -10,6 +10,7 @@ from quantmill.graph.products import Product, is_float, readers
 from quantmill.graph.values import constant_tensor, is_op
 from quantmill.planning.decisions import Clamp, Multiply, Rescale, integer_inputs
 from quantmill.planning.plan import Plan
+from quantmill.planning.regions import inputs_of
 from quantmill.planning.site import Site
 
 _GATES = ("Sigmoid", "HardSigmoid")
@@ -51,7 +52,7 @@ def find_streams(plan: Plan, site: Site) -> Iterator[Stream]:
 def _linked(node: ir.Node, plan: Plan) -> list[ir.Value]:
     """An integer node's output, and the inputs whose channel scales it passes on."""
     decision, output = plan.decisions[node], node.outputs[0]
-    inputs = [value for index in integer_inputs(decision) if (value := node.inputs[index])]
+    inputs = inputs_of(node, decision)
     if output not in plan.produced:
         return []
     if is_op(node, "Mul"):

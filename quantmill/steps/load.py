@@ -1,6 +1,5 @@
 """Load a job's model: find it, check it and store its normal form."""
 
-import gc
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from quantmill.credentials import redact
 from quantmill.graph.importing import import_onnx_ir
 from quantmill.graph.records import Interface, LoadedModel, model_file
 from quantmill.graph.sources import locate_model
-from quantmill.startup import without_collector
+from quantmill.startup import building_graph
 from quantmill.store import Store
 
 
@@ -22,11 +21,9 @@ def load_model(store: Store, source: str, keep: tuple[str, ...] = ()) -> LoadedM
     original = locate_model(store, source)
 
     def build(folder: Path) -> Any:
-        # A graph is all cycles: costly to scan while it grows, and holding its weights once dead.
-        with without_collector():
+        with building_graph():
             import_onnx_ir()
             interface = _prepare(original.path, redact(source), keep, folder)
-            gc.collect(0)  # all that was made meanwhile is still in the youngest generation
         return interface.model_dump(mode="json")
 
     entry = store.fetch(store.key("load", model=original.digest, keep=sorted(set(keep))), build)

@@ -1,6 +1,5 @@
 """Plan, fit and write one recipe's model."""
 
-import gc
 import json
 from functools import partial
 from itertools import islice
@@ -14,7 +13,7 @@ from quantmill.data.fingerprint import fingerprint
 from quantmill.errors import BadInput, StepFailed
 from quantmill.graph.records import MODEL_NAME, Candidate, LoadedModel, model_file
 from quantmill.overrides.pins import excluded_nodes
-from quantmill.startup import without_collector
+from quantmill.startup import building_graph
 from quantmill.steps.calibrate import RANGES, ROWS, fetch_statistics, graph_for, kinds_for
 from quantmill.store import Store
 from quantmill.store.hashing import library_versions
@@ -104,10 +103,8 @@ def write_quantized(
     """Write the model and its notes, and return the other fields of its `Candidate`."""
     graph = graph_for(store, job, model, recipe)
     statistics = _usual_statistics(store, job, graph, recipe)
-    with without_collector():
-        facts = _write(store, job, graph, recipe, statistics, folder)
-        gc.collect(0)  # the dead graph is all cycles, and holds its weights
-    return facts
+    with building_graph():
+        return _write(store, job, graph, recipe, statistics, folder)
 
 
 def _write(

@@ -30,7 +30,6 @@ class StoreBench:
     def __init__(self, store: Store, job: Job, model: LoadedModel) -> None:
         self._store, self._job, self._model = store, job, model
         self._deadline = time.monotonic() + (job.time_limit or math.inf)
-        self._references: dict[int, Reference] = {}
         self.tried: list[Trial] = []
 
     def has_time(self) -> bool:
@@ -64,7 +63,7 @@ class StoreBench:
 
     def _profile(self, trial: Trial) -> dict[str, float]:
         job, model = self._job, self._model
-        samples = self._reference(_TRIAL_ROWS).samples
+        samples = self._reference.samples
         feeds, threads, _ = next(setups(samples, model.interface, job.latency))
         outputs = {node.name: node.outputs for node in model.catalog().nodes}
         before, after = (
@@ -73,10 +72,9 @@ class StoreBench:
         )
         return {name: before[name] - after[name] for name in before.keys() & after.keys()}
 
-    def _reference(self, rows: int) -> Reference:
-        if rows not in self._references:
-            self._references[rows] = Reference(self._store, self._job, self._model, "search", rows)
-        return self._references[rows]
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self._store, self._job, self._model, "search", _TRIAL_ROWS)
 
     @cached_property
     def _key_parts(self) -> dict[str, Any]:
@@ -87,7 +85,8 @@ class StoreBench:
     def _compare(self, recipe: Recipe, rows: int, written: Callable[[Path], Path]) -> Evaluation:
         def build(_: Path) -> Any:
             with self._store.scratch() as folder:
-                return self._reference(rows).compare(written(folder), "Searching").model_dump()
+                reference = self._reference.limited(rows)
+                return reference.compare(written(folder), "Searching").model_dump()
 
         settings = recipe.model_dump(mode="json", exclude={"name"})
         key = self._store.key("trial", recipe=settings, rows=rows, **self._key_parts)
