@@ -32,14 +32,14 @@ def read_image(path, mean, std):
     return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])
 
 
-def text_encoder(model, names):
+def text_encoder(model, names, max_tokens=MAX_TOKENS):
     """A function from a text, or a pair of them, to an unpadded feed of one row."""
     from tokenizers import Tokenizer, Truncation
 
     tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json")).compile()
 
     def encode(text):
-        encoding = tokenizer.encode(text, padding=None, truncation=Truncation(MAX_TOKENS))
+        encoding = tokenizer.encode(text, padding=None, truncation=Truncation(max_tokens))
         arrays = {
             "input_ids": encoding.ids,
             "attention_mask": encoding.attention_mask,

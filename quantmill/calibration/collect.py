@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from quantmill.calibration import sampling
-from quantmill.calibration.histogram import Histogram, Observed
+from quantmill.calibration.histogram import Histogram, Observed, top_bits
 from quantmill.calibration.probes import expose
 from quantmill.calibration.statistics import ROWS_FILE, Rows, Statistics
 from quantmill.calibration.summary import Needs, Summariser, Summary, Turn
 from quantmill.concurrency import core_count, in_order
+from quantmill.data.joining import USUAL_LIMIT, joined_texts
 from quantmill.data.samples import Feeds, Run, Samples
 from quantmill.data.tokens import padding_mask
 from quantmill.errors import BadInput
@@ -26,6 +27,7 @@ from quantmill.graph.sessions import blaming_input, open_session, run_by_name
 from quantmill.progress import track
 
 _MOST_STREAMS = 4  # each holds one sample's activations
+_JOINED_TEXTS, _JOINED_SHARE = 3, 0.25
 
 
 class _RowWriter:
@@ -37,18 +39,21 @@ class _RowWriter:
         self.offset, self.end = offset, offset + 2 * self.capacity * groups * depth
         self.shape = (0, groups, depth)
         self.bounds = np.full((2, product.input_channels), [[np.inf], [-np.inf]], np.float32)
+        self.origin = np.zeros((groups, depth), np.float32)
 
     def add(self, sample: sampling.RowSample, done: float, file: BinaryIO) -> None:
         self.bounds = sampling.widened(self.bounds, sample.bounds)
         count, groups, depth = self.shape
         taken = sample.rows[: round(self.capacity * done) - count]
+        if not count:
+            self.origin = sampling.origin_of(sample.rows)
         file.seek(self.offset + 2 * count * groups * depth)
-        file.write(taken.tobytes())
+        file.write(top_bits(taken - self.origin).tobytes())
         self.shape = (count + len(taken), groups, depth)
 
     def rows(self, path: Path, samples: int) -> Rows:
         low, high = self.bounds
-        return Rows(path, self.offset, self.shape, low, high, samples)
+        return Rows(path, self.offset, self.shape, self.origin, low, high, samples)
 
 
 def collect(
@@ -96,37 +101,46 @@ def _summaries(
     """Several one-thread streams beat one threaded run, and summarise while the data is hot."""
     if not needs.tensors:
         return
-    summariser = Summariser(model, needs, len(samples))
+    summariser = Summariser(model, needs)
     shown = expose(model, needs.tensors)
     streams = min(core_count(), _MOST_STREAMS)
     write_model(model, scratch, external=True)
     session = open_session(scratch / MODEL_NAME, core_count() // streams, ours=True)
-    run_float, total = _float_runner(loaded.original.path), len(samples)
+    run_float = _float_runner(loaded.original.path)
+
+    def run(feed: Feeds, place: str = "a joined text") -> Any:
+        with blaming_input(f"The model cannot run on {place}"):
+            return session.run(list(shown.values()), feed)
+
+    joined = joined_texts(samples, loaded.interface, run, USUAL_LIMIT, _JOINED_TEXTS)
+    real_share = 1 - _JOINED_SHARE if joined else 1
 
     @np.errstate(all="ignore")
-    def summarise(turn: int, done: int, size: int, place: str, feed: Feeds) -> Summary:
-        with blaming_input(f"The model cannot run on {place}"):
-            results = session.run(list(shown.values()), feed)
-        summary = Summary(done / total)
+    def summarise(turn: int, done: float, share: float, place: str, feed: Feeds) -> Summary:
+        results, summary = run(feed, place), Summary(done)
         mask, rng = padding_mask(feed), np.random.default_rng(turn)
         for name, result in zip(shown, results, strict=True):
             if shown[name] != name:
                 summary.spreads[name] = sampling.spread_of_bounds(result)
             elif (tensor := sampling.without_padding(result, mask)).size:
-                summariser.add(summary, name, tensor, Turn(turn, size, rng))
+                summariser.add(summary, name, tensor, Turn(turn, share, rng))
         if summary.has_nan:
             _refuse_nan_outputs(run_float(feed), place)
         return summary
 
-    def runs() -> Iterator[tuple[int, int, str, Feeds]]:
-        done = 0
+    def runs() -> Iterator[tuple[float, float, str, Feeds]]:
+        count, each = 0, real_share / len(samples)
         for batch in samples.batches(1):
-            done += batch.size
+            count += batch.size
             for feed in batch.all_feeds(run_float):
-                yield done, batch.size, batch.places[0], feed
+                yield count * each, batch.size * each, batch.places[0], feed
+        for count, feed in enumerate(joined, 1):
+            each = _JOINED_SHARE / len(joined)
+            yield real_share + count * each, each, "a joined text", feed
 
     work = (partial(summarise, turn, *run) for turn, run in enumerate(runs()))
-    yield from track(in_order(work, streams), "Calibrating", total * (1 + samples.paired))
+    total = len(samples) * (1 + samples.paired) + len(joined)
+    yield from track(in_order(work, streams), "Calibrating", total)
 
 
 def _float_runner(original: Path) -> Run:

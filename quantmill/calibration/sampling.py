@@ -26,7 +26,7 @@ class Spread(NamedTuple):
 
 class RowSample(NamedTuple):
     bounds: Floats  # [2, channels]
-    rows: NDArray[np.uint16]  # [rows, groups, depth], in random order
+    rows: Floats  # [rows, groups, depth], in random order
 
 
 def segment_count(depth: int) -> int:
@@ -95,9 +95,15 @@ def sample_rows(
     if not product.is_conv:
         rows = tensor.reshape(-1, product.input_channels)
         chosen = rows[rng.permutation(len(rows))[:most], None]
-        return RowSample(np.array([rows.min(0), rows.max(0)]), top_bits(chosen))
+        return RowSample(np.array([rows.min(0), rows.max(0)]), chosen)
     bounds = channel_bounds(tensor) if bounds is None else bounds
-    return RowSample(bounds, top_bits(_patches(product, tensor, most, rng)))
+    return RowSample(bounds, _patches(product, tensor, most, rng))
+
+
+def origin_of(rows: Floats) -> Floats:
+    """What to measure each column from, as 16 bits cannot tell 3000 from 3001."""
+    nearest_zero = np.zeros(rows.shape[1:], np.float32).clip(rows.min(0), rows.max(0))
+    return np.nan_to_num(nearest_zero, posinf=0, neginf=0)
 
 
 def _patches(product: Product, tensor: Floats, most: int, rng: np.random.Generator) -> Floats:

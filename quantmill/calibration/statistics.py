@@ -21,6 +21,7 @@ class Rows:
     path: Path
     offset: int
     shape: tuple[int, int, int]  # rows, groups, depth
+    origin: NDArray[np.float32]  # [groups, depth]: the file holds the differences from it
     low: NDArray[np.float32]  # each input channel's bounds over all rows, sampled or not
     high: NDArray[np.float32]
     samples: int  # that the rows come from
@@ -29,7 +30,9 @@ class Rows:
         """`[groups, rows, depth]`, thinned evenly to about `limit` rows."""
         stored = np.memmap(self.path, np.uint16, "r", self.offset, self.shape)
         step = max(1, len(stored) // limit) if limit else 1
-        return from_top_bits(np.asarray(stored[::step])).swapaxes(0, 1)
+        rows = from_top_bits(np.asarray(stored[::step]))
+        rows += self.origin
+        return rows.swapaxes(0, 1)
 
 
 @dataclass
@@ -63,6 +66,7 @@ class Statistics:
             folder / "places",
             {key: [r.samples, r.offset, *r.shape] for key, r in self.rows.items()},
         )
+        _save(folder / "origin", {key: rows.origin.ravel() for key, rows in self.rows.items()})
         _save(folder / "low", {key: rows.low for key, rows in self.rows.items()})
         _save(folder / "high", {key: rows.high for key, rows in self.rows.items()})
         self._save_channels(folder, sorted(self.channels))
@@ -70,12 +74,13 @@ class Statistics:
             path.rename(folder / ROWS_FILE)
 
     def load_rows(self, folder: Path) -> None:
-        low, high = _load(folder / "low"), _load(folder / "high")
+        origins, low, high = (_load(folder / name) for name in ("origin", "low", "high"))
         self._load_channels(folder)
         for key, place in _load(folder / "places").items():
             samples, offset, *shape = place.tolist()
+            origin = origins[key].reshape(shape[1:])
             self.rows[key] = Rows(
-                folder / ROWS_FILE, offset, tuple(shape), low[key], high[key], samples
+                folder / ROWS_FILE, offset, tuple(shape), origin, low[key], high[key], samples
             )
 
     def _save_channels(self, folder: Path, names: list[str]) -> None:

@@ -1,5 +1,6 @@
 """What is wanted of a calibration pass, and what one run contributes to that."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ class Needs:
 
 class Turn(NamedTuple):
     number: int
-    samples: int
+    share: float  # of the rows that are sampled
     rng: np.random.Generator
 
 
@@ -47,8 +48,8 @@ class Summary:
 class Summariser:
     """Takes all it needs from one tensor before the next, while that is in the CPU's cache."""
 
-    def __init__(self, model: ir.Model, needs: Needs, total_samples: int) -> None:
-        self._needs, self._total = needs, total_samples
+    def __init__(self, model: ir.Model, needs: Needs) -> None:
+        self._needs = needs
         self._rectified = {name_of(n.outputs[0]) for n in model.graph if is_op(n, "Relu")}
         self._readers: defaultdict[str, list[tuple[str, Product]]] = defaultdict(list)
         for product in needs.products:
@@ -69,5 +70,5 @@ class Summariser:
             if needs.ranges:
                 summary.sums[key] = sampling.channel_sums(product, tensor)
             if needs.rows:
-                most = -(-2 * sampling.rows_wanted(product) * turn.samples // self._total)
+                most = math.ceil(2 * sampling.rows_wanted(product) * turn.share)
                 summary.rows[key] = sampling.sample_rows(product, tensor, most, turn.rng, bounds)

@@ -25,6 +25,14 @@ def token_matrix(feeds: Mapping[str, Any], field: str) -> NDArray[Any] | None:
     return next(found, None)
 
 
+def token_ids(feeds: Mapping[str, Any]) -> NDArray[Any] | None:
+    """The [rows, tokens] ids of a text: by their name, or as the only input."""
+    ids = token_matrix(feeds, "input_ids")
+    if ids is None and len(feeds) == 1:
+        (ids,) = feeds.values()
+    return ids if ids is not None and np.ndim(ids) == 2 and ids.dtype.kind in "iu" else None
+
+
 def padding_mask(feeds: Mapping[str, Any]) -> NDArray[np.bool_] | None:
     """[rows, tokens], false on padding. Among other things, a mask may mean a missing value."""
     mask = token_matrix(feeds, "attention_mask")

@@ -16,6 +16,7 @@ from quantmill.planning.plan import WeightFormat
 
 _BLOCK = 48  # columns whose feedback is applied one by one; the rest is one matrix product
 _SHRINK = 0.3
+_DM, _DMED = 0.0, 1e-3
 
 
 class Segment(NamedTuple):
@@ -51,7 +52,7 @@ def _gains(rows: Floats) -> Floats:
     # Few rows show correlations that are not there, so trust them less.
     diagonal = np.einsum("gkk->gk", moments)
     diagonal *= 1.01 + _SHRINK * depth / count
-    diagonal += 1e-3 * np.median(diagonal, axis=1, keepdims=True) + 1e-7 * diagonal.max() + 1e-20
+    diagonal += _DM * diagonal.mean(1, keepdims=True) + _DMED * np.median(diagonal, axis=1, keepdims=True) + 1e-7 * diagonal.max() + 1e-20
     upper: Floats = scipy.linalg.cholesky(moments, overwrite_a=True, check_finite=False)
     upper /= np.einsum("gkk->gk", upper).copy()[..., None]
     return upper
