@@ -1,0 +1,1 @@
+"""Real models from other people's exporters, with realistic inputs and a judge for each task."""
