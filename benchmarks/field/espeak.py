@@ -19,6 +19,8 @@ class Speaker:
         self.library = ctypes.CDLL(espeakng_loader.get_library_path())
         voices = espeakng_loader.get_data_path().encode()
         self.rate = self.library.espeak_Initialize(_SYNCHRONOUS, 0, voices, 0)
+        # Some voices have breath noise, which the clock would seed.
+        self.library.espeak_ng_SetRandSeed(ctypes.c_long(1))
         self.chunks = []
         self.callback = _CALLBACK(self._collect)  # the library does not keep it alive
         self.library.espeak_SetSynthCallback(self.callback)
