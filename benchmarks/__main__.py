@@ -6,12 +6,14 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from benchmarks import machine
+from benchmarks import machine, tally
 from benchmarks.catalog import HELD_OUT, HOME, MODELS, TUNED, UNSCORED
 from benchmarks.contest import Contest
+from benchmarks.field.catalog import FIELD_MODELS
 from benchmarks.findings import Findings, markdown
 from benchmarks.jobs import job_of, write_job
 from benchmarks.processes import ROOT
@@ -23,6 +25,7 @@ NO_MODEL = "result"
 SIX = tuple(model.name for model in TUNED)
 OTHERS = tuple(model.name for model in HELD_OUT)
 EXPORTS = ("reranker", *(model.name for model in UNSCORED))
+SUBJECTS = MODELS | FIELD_MODELS
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,12 @@ class Suite:
     title: str
     function: str  # module:name under benchmarks.suites
     models: tuple[str, ...] = (NO_MODEL,)
+    summarize: Callable | None = None  # for checks over all models: gives their findings and page
 
     def run(self, contest, subject):
         module, _, name = self.function.partition(":")
         function = getattr(importlib.import_module(f"benchmarks.suites.{module}"), name or "run")
-        return function(contest, MODELS.get(subject))
+        return function(contest, SUBJECTS.get(subject))
 
 
 SUITES = {
@@ -46,7 +50,7 @@ SUITES = {
     "auto": Suite("auto with no settings", "auto", SIX),
     "limit": Suite("auto under a limit on the error", "search:run_alone", tuple(LIMITS)),
     "search": Suite("auto beside NNCF's accuracy control", "search", tuple(HARD_LIMITS)),
-    "gate": Suite("The gate, without labels, on the peers' models", "gate", SIX),
+    "gate": Suite("The gate's verdicts", "gate", (*SIX, *OTHERS, *FIELD_MODELS), tally.summarize),
     "graphs": Suite("Large graphs", "graphs"),
     "large": Suite("A model over 2 GB", "large"),
     "formats": Suite("Ten times the samples", "formats"),
@@ -60,7 +64,7 @@ def parse_arguments():
     add = parser.add_argument
     add("data", type=Path, help="a folder with imagenet/, sst2/, stsb/ and wikitext2/")
     add("--suites", nargs="*", choices=SUITES, default=list(SUITES), help="none: only print")
-    add("--models", nargs="+", choices=MODELS, help="leave out the suites' other models")
+    add("--models", nargs="+", choices=SUBJECTS, help="leave out the suites' other models")
     add(
         "--rerun",
         nargs="*",
@@ -74,6 +78,11 @@ def parse_arguments():
 
 
 def prepare(model, data, python):
+    if model.name in FIELD_MODELS:
+        if not model.path.exists():
+            command = [sys.executable, "-m", "benchmarks.field.build", data, model.name]
+            subprocess.run(command, cwd=ROOT, check=True)
+        return
     if not model.path.exists():
         subprocess.run([python, "-m", "benchmarks.export", model.name], cwd=ROOT, check=True)
     if model.task:
@@ -86,7 +95,11 @@ def report(folder):
     for name, suite in SUITES.items():
         files = {subject: folder / name / f"{subject}.json" for subject in suite.models}
         if found := {key: Findings.read(file) for key, file in files.items() if file.exists()}:
-            pages.append(markdown(suite.title, found))
+            if suite.summarize:
+                found["total"], page = suite.summarize(suite.title, found)
+            else:
+                page = markdown(suite.title, found)
+            pages.append(page)
             results[name] = {subject: asdict(findings) for subject, findings in found.items()}
     host = machine.describe()
     text = "\n".join([", ".join(f"{key}: {value}" for key, value in host.items()) + "\n", *pages])
@@ -103,10 +116,10 @@ def main():
         (name, subject)
         for name in arguments.suites
         for subject in SUITES[name].models
-        if subject == NO_MODEL or subject in (arguments.models or MODELS)
+        if subject == NO_MODEL or subject in (arguments.models or SUBJECTS)
     ]
     for subject in dict.fromkeys(subject for _, subject in plan if subject != NO_MODEL):
-        prepare(MODELS[subject], data, arguments.export_python)
+        prepare(SUBJECTS[subject], data, arguments.export_python)
     if arguments.quick:
         data = shortened(data, QUICK_ROWS, work / "data")
     contest = Contest(data, work, tuple(arguments.rerun), arguments.quick)

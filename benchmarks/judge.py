@@ -11,5 +11,4 @@ from quantmill.store import open_store
 if __name__ == "__main__":
     job, *files, output = map(Path, sys.argv[1:])
     result = compare(open_store(), read_job(job), {file.stem: file for file in files}, timed=False)
-    verdicts = {row["recipe"]: [row["status"], row.get("reason")] for row in result.rows}
-    output.write_text(json.dumps(verdicts))
+    output.write_text(json.dumps({row["recipe"]: row for row in result.rows}, indent=1))

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.catalog import MODELS
+from benchmarks.field.catalog import FIELD_MODELS
+from benchmarks.field.feeds import read_feeds
 from benchmarks.inputs import feeds
 
 INT4_BLOCK = 32
@@ -17,6 +19,8 @@ def load(model, table):
     import onnx
 
     proto = onnx.load(model.path)
+    if model.name in FIELD_MODELS:
+        return proto, read_feeds(model, table)
     return proto, list(feeds(model, [value.name for value in proto.graph.input], table))
 
 
@@ -123,4 +127,4 @@ def peers_of(model):
 
 if __name__ == "__main__":
     peer, name, table, output = sys.argv[1:]
-    PEERS[peer](MODELS[name], Path(table), Path(output))
+    PEERS[peer]((MODELS | FIELD_MODELS)[name], Path(table), Path(output))
