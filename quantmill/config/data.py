@@ -37,7 +37,10 @@ Source = Annotated[
 
 
 class ImageConfig(Settings):
-    """Resize, crop the centre, then compute (pixel * scale - mean) / std."""
+    """Resize, crop the centre, then compute (pixel * scale - mean) / std.
+
+    What a preprocessor can fill in defaults to None, so that any value in the job wins over it.
+    """
 
     column: str = "image"
     preprocessor: Location | None = Field(
@@ -52,7 +55,7 @@ class ImageConfig(Settings):
     scale: float | None = Field(None, gt=0, allow_inf_nan=False, description="1/255 if absent")
     mean: PerChannel | None = None
     std: PerChannel | None = None
-    channels: Literal["rgb", "bgr"] = "rgb"
+    channels: Literal["rgb", "bgr"] | None = Field(None, description="rgb if absent")
     layout: Literal["nchw", "nhwc"] | None = Field(
         None, description="Read from the model if absent"
     )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
-from pydantic import ValidationError
 
 from quantmill.config.data import ImageConfig
-from quantmill.config.problems import describe
-from quantmill.data.access import blaming, open_binary, read_json_object, settings_file
+from quantmill.data.access import blaming, open_binary
+from quantmill.data.image_sizes import Size, by_short_side
+from quantmill.data.preprocessor import with_preprocessor
 from quantmill.data.tensors import Array, fixed_length, shape_text
 from quantmill.errors import BadInput
 from quantmill.graph.records import TensorInfo
@@ -23,7 +23,9 @@ _DRAFT_MARGIN = 3  # a JPEG is decoded at a fraction of its size, if that leaves
 
 class ImageReader:
     def __init__(self, config: ImageConfig, info: TensorInfo) -> None:
-        config = _with_preprocessor(config)
+        # A processor is followed to the pixel: no size from the model, no reduced decoding.
+        self.follows_processor = bool(config.preprocessor) and config.resize is None
+        config, self.sizing = with_preprocessor(config)
         rank = len(info.shape) if info.shape is not None else 4
         first, last = fixed_length(info, rank - 3), fixed_length(info, rank - 1)
         looks_last = last in (1, 3) and first not in (1, 3)
@@ -41,13 +43,14 @@ class ImageReader:
 
         top = rank - (3 if self.channels_last else 2)
         height, width = fixed_length(info, top), fixed_length(info, top + 1)
+        self.fixed = (height, width) if height and width else None
         self.resize = config.resize
         self.crop = (config.crop, config.crop) if isinstance(config.crop, int) else config.crop
-        if height and width and not self.crop:
+        if not self.crop and not self.follows_processor:
             if self.resize is None:
-                self.resize = (height, width)
+                self.resize = self.fixed
             elif isinstance(self.resize, int):
-                self.crop = (height, width)
+                self.crop = self.fixed
 
         self.dtype = np.dtype(info.dtype)
         mean, std = np.array(config.mean or [0.0]), np.array(config.std or [1.0])
@@ -87,7 +90,7 @@ class ImageReader:
         if isinstance(value, np.ndarray):
             value = Image.fromarray(value[..., 0] if value.shape[2:] == (1,) else value)
         if isinstance(value, Image.Image):
-            return _in_mode(ImageOps.exif_transpose(value), self.mode)
+            return _in_mode(ImageOps.exif_transpose(value), self.mode, value.format)
         with io.BytesIO(value) if isinstance(value, bytes) else open_binary(str(value)) as file:
             try:
                 image = Image.open(file, formats=_FORMATS)
@@ -96,33 +99,37 @@ class ImageReader:
             except Image.DecompressionBombError:  # Pillow's own limit, which is above ours
                 raise BadInput(f"{place} has too many pixels; {_LIMIT}") from None
             _check_pixels(image.width, image.height, place)
-            if self.resize:
+            if self.resize and not self.follows_processor:
                 side = _DRAFT_MARGIN * int(np.max(self.resize))
                 image.draft(None, (side, side))
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
-        return _in_mode(image, self.mode)
+        return _in_mode(image, self.mode, image.format)
 
     def _fitted(self, image: Image.Image, place: str) -> Image.Image:
-        if self.resize:
-            height, width = self._resized(image.height, image.width)
+        height, width = self._resized((image.height, image.width))
+        if (width, height) != image.size:
             _check_pixels(width, height, f"{place}, once resized,")
-            if (width, height) != image.size:
-                image = image.resize((width, height), self.filter)
+            if not (height and width):
+                raise ValueError(f"it would be resized to {width} x {height} pixels")
+            image = image.resize((width, height), self.filter)
         if self.crop:
             height, width = self.crop
             left, top = (image.width - width) // 2, (image.height - height) // 2
             image = image.crop((left, top, left + width, top + height))
+        if self.follows_processor and self.fixed not in (None, (image.height, image.width)):
+            raise BadInput(
+                f"{place}: data.image.preprocessor makes it {[image.height, image.width]}, but "
+                f"the model takes {list(self.fixed or ())}. Set resize or crop under data.image."
+            )
         return image
 
-    def _resized(self, height: int, width: int) -> tuple[int, int]:
-        if not isinstance(self.resize, int):
-            return self.resize or (height, width)
-        short, long = sorted((height, width))
-        sides = self.resize, self.resize * long // short
-        if self.max_side and sides[1] > self.max_side:
-            sides = max(1, round(self.max_side * short / long)), self.max_side
-        return sides if height <= width else (sides[1], sides[0])
+    def _resized(self, size: Size) -> Size:
+        if self.sizing:
+            return self.sizing(size)
+        if isinstance(self.resize, int):
+            return by_short_side(size, self.resize, self.max_side)
+        return self.resize or size
 
 
 def _check_pixels(width: int, height: int, place: str) -> None:
@@ -130,51 +137,22 @@ def _check_pixels(width: int, height: int, place: str) -> None:
         raise BadInput(f"{place} has {width} x {height} pixels; {_LIMIT}")
 
 
-def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+def _in_mode(image: Image.Image, mode: str, file_format: str | None) -> Image.Image:
     if image.mode == "F":
         raise ValueError("its pixels are floats, whose range is unknown")
-    if image.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith("I"):  # which `convert` would clip to white
+        image = _in_8_bits(image, file_format)
     if image.has_transparency_data:  # as it looks on a page
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == mode else image.convert(mode)
 
 
-def _with_preprocessor(config: ImageConfig) -> ImageConfig:
-    if config.preprocessor is None:
-        return config
-    location = settings_file(config.preprocessor, "preprocessor_config.json")
-    with blaming(location, "Set resize, crop, mean and std under data.image instead."):
-        theirs = _translated(read_json_object(location))
-    try:
-        return ImageConfig.model_validate(theirs | config.model_dump(exclude_defaults=True))
-    except ValidationError as error:
-        raise BadInput.listing(location, describe(error, ImageConfig)) from None
-
-
-def _translated(theirs: dict[str, Any]) -> dict[str, Any]:
-    """A Hugging Face image processor's settings as ours."""
-    ours: dict[str, Any] = {"interpolation": Image.Resampling(theirs.get("resample", 2)).name}
-    ours["scale"] = theirs.get("rescale_factor") if theirs.get("do_rescale", True) else 1
-    if theirs.get("do_normalize", "image_mean" in theirs):
-        ours |= {"mean": theirs["image_mean"], "std": theirs["image_std"]}
-    if theirs.get("do_flip_channel_order"):
-        ours["channels"] = "bgr"
-    if theirs.get("do_center_crop", "crop_size" in theirs):
-        ours["crop"] = _size(theirs["crop_size"])
-    if not theirs.get("do_resize", True):
-        return ours
-    given, size = theirs["size"], _size(theirs["size"])
-    longest = given.get("longest_edge") if isinstance(given, dict) else theirs.get("max_size")
-    if theirs.get("crop_pct") and isinstance(size, int):
-        # ConvNeXt's processor, which ResNets use too, crops only below 384 pixels.
-        cropped = {"resize": int(size / theirs["crop_pct"]), "crop": size}
-        return ours | (cropped if size < 384 else {"resize": (size, size)})
-    is_square = isinstance(given, int) and not longest and "crop" not in ours
-    return ours | {"resize": (size, size) if is_square else size, "max_side": longest}
-
-
-def _size(size: Any) -> Any:
-    if not isinstance(size, dict):
-        return size
-    return (size["height"], size["width"]) if "height" in size else size["shortest_edge"]
+def _in_8_bits(image: Image.Image, file_format: str | None) -> Image.Image:
+    """Narrow 16-bit pixels, and 32-bit ones by the depth that their values need."""
+    pixels = np.asarray(image)
+    low, high = pixels.min(), pixels.max()
+    if low < 0 or high > 0xFFFF:
+        raise ValueError(f"its pixels run from {low} to {high}, which is neither 8 nor 16 bits")
+    # Pillow holds a 16-bit PPM file in 32 bits.
+    is_16_bit = image.mode != "I" or file_format == "PPM" or high > 0xFF
+    return Image.fromarray((pixels >> 8 if is_16_bit else pixels).astype(np.uint8))

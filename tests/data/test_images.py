@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -58,27 +56,23 @@ def test_exif_rotation_is_applied(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("theirs", "ours"),
+    ("values", "name", "expected"),
     [
-        ({"size": 8}, {"resize": [8, 8]}),
-        ({"size": {"height": 8, "width": 6}, "do_rescale": False}, {"resize": [8, 6], "scale": 1}),
-        (
-            {"size": 7, "crop_pct": 0.875, "resample": 3},
-            {"resize": 8, "crop": 7, "interpolation": "bicubic"},
-        ),
-        (
-            {"size": {"shortest_edge": 10}, "crop_size": {"height": 8, "width": 8}},
-            {"resize": 10, "crop": 8},
-        ),
-        ({"size": {"shortest_edge": 10, "longest_edge": 12}}, {"resize": [8, 12]}),
+        ([0, 100, 255], "a.tiff", [0, 100, 255]),
+        ([0, 100 * 257, 65535], "a.tiff", [0, 100, 255]),
+        ([0, 100, 255], "a.pgm", [0, 0, 0]),  # a dark image of 16 bits
     ],
 )
-def test_a_hugging_face_preprocessor_is_translated(tmp_path, theirs, ours):
-    PICTURE.save(tmp_path / "a.png")
-    normalised = {"image_mean": [0.5] * 3, "image_std": [0.2] * 3}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(theirs | normalised))
-    expected = read(tmp_path, mean=0.5, std=0.2, **ours)
-    np.testing.assert_array_equal(read(tmp_path, preprocessor=tmp_path), expected)
+def test_32_bit_pixels_are_read_by_the_depth_they_need(tmp_path, values, name, expected):
+    Image.fromarray(np.int32([values])).save(tmp_path / name)
+    assert read(tmp_path, scale=1)[0, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("value", [-1, 65536])
+def test_32_bit_pixels_of_unknown_range_are_refused(tmp_path, value):
+    Image.fromarray(np.int32([[0, value]])).save(tmp_path / "a.tiff")
+    with pytest.raises(BadInput, match=r"a\.tiff cannot be read: .* neither 8 nor 16 bits"):
+        read(tmp_path)
 
 
 @pytest.mark.parametrize(
