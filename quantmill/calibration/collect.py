@@ -15,8 +15,8 @@ from quantmill.calibration.histogram import Histogram, Observed, top_bits
 from quantmill.calibration.probes import expose
 from quantmill.calibration.statistics import ROWS_FILE, Rows, Statistics
 from quantmill.calibration.summary import Needs, Summariser, Summary, Turn
+from quantmill.calibration.widening import widening
 from quantmill.concurrency import core_count, in_order
-from quantmill.data.joining import USUAL_LIMIT, joined_texts
 from quantmill.data.samples import Feeds, Run, Samples
 from quantmill.data.tokens import padding_mask
 from quantmill.errors import BadInput
@@ -27,7 +27,7 @@ from quantmill.graph.sessions import blaming_input, open_session, run_by_name
 from quantmill.progress import track
 
 _MOST_STREAMS = 4  # each holds one sample's activations
-_JOINED_TEXTS, _JOINED_SHARE = 3, 0.25
+_MADE_UP = "a sample that was made from the others"
 
 
 class _RowWriter:
@@ -108,12 +108,11 @@ def _summaries(
     session = open_session(scratch / MODEL_NAME, core_count() // streams, ours=True)
     run_float = _float_runner(loaded.original.path)
 
-    def run(feed: Feeds, place: str = "a joined text") -> Any:
+    def run(feed: Feeds, place: str = _MADE_UP) -> Any:
         with blaming_input(f"The model cannot run on {place}"):
             return session.run(list(shown.values()), feed)
 
-    joined = joined_texts(samples, loaded.interface, run, USUAL_LIMIT, _JOINED_TEXTS)
-    real_share = 1 - _JOINED_SHARE if joined else 1
+    extra = widening(samples, loaded.interface, run)
 
     @np.errstate(all="ignore")
     def summarise(turn: int, done: float, share: float, place: str, feed: Feeds) -> Summary:
@@ -129,17 +128,17 @@ def _summaries(
         return summary
 
     def runs() -> Iterator[tuple[float, float, str, Feeds]]:
-        count, each = 0, real_share / len(samples)
+        count, each = 0, (1 - extra.share) / len(samples)
         for batch in samples.batches(1):
             count += batch.size
             for feed in batch.all_feeds(run_float):
                 yield count * each, batch.size * each, batch.places[0], feed
-        for count, feed in enumerate(joined, 1):
-            each = _JOINED_SHARE / len(joined)
-            yield real_share + count * each, each, "a joined text", feed
+        for count, feed in enumerate(extra.feeds, 1):
+            each = extra.share / len(extra.feeds)
+            yield 1 - extra.share + count * each, each, _MADE_UP, feed
 
     work = (partial(summarise, turn, *run) for turn, run in enumerate(runs()))
-    total = len(samples) * (1 + samples.paired) + len(joined)
+    total = len(samples) * (1 + samples.paired) + len(extra.feeds)
     yield from track(in_order(work, streams), "Calibrating", total)
 
 

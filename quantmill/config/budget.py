@@ -24,6 +24,10 @@ class DriftLimits(Settings):
     max_cosine_distance: FiniteFloat | None = Field(None, ge=0, description="For embeddings")
     min_sqnr_db: FiniteFloat | None = Field(None, description="For values, column by column")
     min_agreement: FiniteFloat | None = Field(None, ge=0, le=1, description="For logits and labels")
+    min_decisions_kept: FiniteFloat | None = Field(
+        None, ge=0, le=1, description="Of each class or tag that float decides on"
+    )
+    min_neighbours_kept: FiniteFloat | None = Field(None, ge=0, le=1, description="For embeddings")
 
 
 class Budget(MetricLimits, DriftLimits):
@@ -35,7 +39,8 @@ class Budget(MetricLimits, DriftLimits):
         None, ge=0, description="Over float; 0.95 under the latency objective"
     )
     max_size_mb: FiniteFloat | None = Field(None, gt=0)
-    gate_on: Literal["estimate", "bound"] = Field(
-        "estimate",
-        description="bound: judge drops and speed-ups by the worse end of their interval",
+    gate_on: Literal["evidence", "estimate", "bound"] = Field(
+        "evidence",
+        description="evidence: a drop that may be zero does not refuse a model with little drift. "
+        "estimate: it does. bound: judge drops and speed-ups by the worse end of their interval",
     )

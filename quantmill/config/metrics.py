@@ -16,6 +16,7 @@ METRICS = ("accuracy", "top5", "f1", "auc", "mae", "rmse", "spearman", "perplexi
 class OutputConfig(Settings):
     kind: Kind | None = Field(None, description="Inferred when absent")
     axis: int | None = Field(None, description="Where the classes, features or columns lie")
+    input: str | None = Field(None, description="For a cache or state: the input that takes it")
 
     @model_validator(mode="before")
     @classmethod

@@ -106,7 +106,9 @@ class _Texts:
             piece = _tokens(row, np.s_[self._opens : _ids(row).size - self._closes])
             if types is not None and types.size:
                 own = token_matrix(piece, "token_type_ids")
-                piece = {n: np.full_like(x, types[0, -1]) if x is own else x for n, x in piece.items()}
+                piece = {
+                    n: np.full_like(x, types[0, -1]) if x is own else x for n, x in piece.items()
+                }
             yield piece
 
 

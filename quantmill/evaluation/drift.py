@@ -1,146 +1,175 @@
 """How far an output lies from float's, as sums that add up over batches."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from quantmill.data.tensors import Array
-from quantmill.evaluation.outputs import Pass, cosine, embeddings, kept_tokens, logits
+from quantmill.evaluation import decisions
+from quantmill.evaluation.decisions import Votes
+from quantmill.evaluation.outputs import (
+    WIDEST_EMBEDDING,
+    Pass,
+    by_row,
+    directions,
+    is_ordinary,
+    kept_tokens,
+    logits,
+    units,
+)
 from quantmill.evaluation.records import Drift, OutputReading
+from quantmill.evaluation.spread import Spread, other_axes
 
-_MAX_COLUMNS = 2048  # a longer axis holds positions, such as a detector's anchors
-_HUGE = 1e15  # beyond this a value marks something as impossible, and its square would overflow
-_BAND = 16  # columns whose power is within this factor share a scale
-_RARE = 0.05  # the mean below which a column in [0, 1] is a score that seldom fires
-
-
-@dataclass
-class Columns:
-    """For each slice along one axis."""
-
-    signal: Array
-    noise: Array
-    total: Array
-    is_score: Array  # it has stayed within [0, 1]
-    count: int
-
-    def __add__(self, other: "Columns") -> "Columns":
-        return Columns(
-            self.signal + other.signal,
-            self.noise + other.noise,
-            self.total + other.total,
-            self.is_score & other.is_score,
-            self.count + other.count,
-        )
-
-    def worst_db(self) -> float:
-        """Each column's noise against its own signal, or that of its peers if that is greater.
-
-        Boxes cannot hide scores, and a class that never fires is not held to its own whisper.
-        """
-        scale = self.signal.copy()
-        rare = self.is_score & (self.total < _RARE * self.count)
-        level = np.log(np.maximum(scale, 1e-300) / max(scale.max(), 1e-300)) / math.log(_BAND)
-        bands = np.where(rare, 1, np.ceil(level))
-        for band in np.unique(bands):
-            peers = bands == band
-            scale[peers] = np.maximum(scale[peers], scale[peers].mean())
-        if scale.any():
-            scale[scale == 0] = scale[scale > 0].min()
-        return min(map(decibels, scale.tolist(), self.noise.tolist()))
+_WORST_SHARE = 0.001  # of the rows, or else the one worst row
+_IMPOSSIBLE = -1e15  # stands for a logit of minus infinity
 
 
 @dataclass
 class Tally:
-    sums: dict[str, float] = field(default_factory=dict)
-    columns: dict[tuple[int, int], Columns] = field(default_factory=dict)  # by axis and length
+    sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    columns: dict[int, Array] = field(default_factory=dict)  # by axis: noise and count
+    rows: defaultdict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
+    classes: Votes = field(default_factory=Votes)
+    tags: Votes = field(default_factory=Votes)
+    vectors: list[Array] = field(default_factory=list)  # [2, features]: float's and the model's
 
     def add(self, other: "Tally") -> None:
-        if self.sums.get("compared") and other.sums.get("compared"):
-            # An axis whose length changes holds no columns.
-            shared = self.columns.keys() & other.columns.keys()
-            self.columns = {key: self.columns[key] + other.columns[key] for key in shared}
-        else:
-            self.columns |= other.columns
         for name, value in other.sums.items():
-            self.sums[name] = self.sums.get(name, 0) + value
+            self.sums[name] += value
+        for axis, sums in other.columns.items():
+            self.columns[axis] = self.columns.get(axis, 0) + sums
+        for name, figures in other.rows.items():
+            self.rows[name] += figures
+        self.classes.add(other.classes)
+        self.tags.add(other.tags)
+        self.vectors += other.vectors[: decisions.MAX_NEIGHBOURS - len(self.vectors)]
 
-    def drift(self, reading: OutputReading) -> Drift:
-        sums = self.sums
-
-        def mean(name: str) -> float | None:
-            return max(sums[name] / sums["units"], 0.0) if name in sums and sums["units"] else None
-
-        overall = decibels(sums["signal"], sums["noise"]) if "signal" in sums else None
-        worst = None
-        if overall is not None and reading.kind == "values":
-            # The longer axis holds positions, such as queries, unless its slices differ in scale.
-            axes = sorted(self.columns.values(), key=lambda columns: len(columns.signal))
-            axes[1:] = [c for c in axes[1:] if c.signal.max() > _BAND * c.signal.min()]
-            worst = min([overall, *(columns.worst_db() for columns in axes)])
+    def drift(self, reading: OutputReading, spread: Spread, condition: str = "") -> Drift:
+        sums, count = self.sums, int(self.sums["rows"])
+        noise, worst_noise = self._mean("noise"), self._worst_rows("noise")
+        overall = None if noise is None else decibels(spread.variance, noise)
+        by_column = [
+            decibels(1, float((noises / counts / spread.columns[axis]).max()))
+            for axis, (noises, counts) in self.columns.items()
+        ]
+        votes = decisions.worst_class(self.classes, count), decisions.worst_tag(self.tags, count)
+        neighbours = None
+        if len(self.vectors) > 2 and len({pair.shape for pair in self.vectors}) == 1:
+            neighbours = decisions.neighbours_kept(*np.stack(self.vectors, 1))
         return Drift(
             output=reading,
+            condition=condition,
             sqnr_db=overall,
-            column_sqnr_db=worst,
-            kl=mean("kl"),
-            agreement=mean("agreement"),
-            cosine_distance=mean("cosine_distance"),
-            non_finite=bool(sums.get("non_finite")),
-            reshaped=sums.get("reshaped", 0) / max(sums.get("runs", 0), 1),
+            column_sqnr_db=None if overall is None or not by_column else min(overall, *by_column),
+            row_sqnr_db=None if worst_noise is None else decibels(1, worst_noise),
+            kl=self._mean("kl"),
+            row_kl=self._worst_rows("kl"),
+            cosine_distance=self._mean("cosine"),
+            row_cosine_distance=self._worst_rows("cosine"),
+            agreement=self._mean("agreement"),
+            decisions=min(filter(None, votes), key=lambda kept: kept.at_most, default=None),
+            neighbours=neighbours,
+            non_finite=bool(sums["non_finite"]),
+            reshaped=sums["reshaped"] / max(sums["runs"], 1),
         )
+
+    def note(self, figure: str, total: float, count: int) -> None:
+        self.sums[figure] += total
+        self.sums[f"{figure} count"] += count
+
+    def note_rows(self, figure: str, by_unit: Array, rows: Array) -> None:
+        counts = np.bincount(rows)
+        self.rows[figure].append(np.bincount(rows, by_unit)[counts > 0] / counts[counts > 0])
+
+    def _mean(self, figure: str) -> float | None:
+        count = self.sums[f"{figure} count"]
+        return max(self.sums[figure] / count, 0.0) if count else None
+
+    def _worst_rows(self, figure: str) -> float | None:
+        if not self.rows[figure]:
+            return None
+        ordered = np.sort(np.concatenate(self.rows[figure]))
+        return max(float(ordered[-math.ceil(_WORST_SHARE * len(ordered)) :].mean()), 0.0)
 
 
 def decibels(signal: float, noise: float) -> float:
     if noise == 0:
         return math.inf
-    return -math.inf if signal == 0 or noise == math.inf else 10 * math.log10(signal / noise)
+    return -math.inf if signal / noise == 0 else 10 * math.log10(signal / noise)
 
 
 @np.errstate(all="ignore")
-def tally(reading: OutputReading, expected: Pass, actual: Pass) -> Tally:
-    a, b = expected.outputs[reading.name], actual.outputs[reading.name]
-    if a.shape != b.shape:
-        return Tally({"runs": 1, "reshaped": 1})
-    if a.size == 0:
-        return Tally({"runs": 1})
-    result, kept = Tally({"runs": 1, "compared": 1}), kept_tokens(reading, expected)
-    sums = result.sums
-    if reading.kind == "labels":
-        same = a == b if kept is None else (a == b)[np.broadcast_to(kept, a.shape)]
-        sums |= {"agreement": float(same.sum()), "units": same.size}
+def tally(reading: OutputReading, spread: Spread, expected: Pass, actual: Pass) -> Tally:
+    """Compare one output of one run."""
+    result = Tally()
+    result.sums["runs"] = 1
+    if expected.outputs[reading.name].shape != actual.outputs[reading.name].shape:
+        result.sums["reshaped"] = 1
         return result
-
-    if a.dtype.kind != "f":
-        a, b = a.astype(np.float64), b.astype(np.float64)
-    if kept is not None:
-        a, b = np.where(kept, a, 0), np.where(kept, b, 0)
-    signal = _power(a)
-    if not signal < _HUGE**2 and not (ordinary := np.abs(a) < _HUGE).all():
-        is_lost = np.isnan(b) | (np.isfinite(a) & ~np.isfinite(b))
-        if is_lost.any():
-            return Tally({"runs": 1, "non_finite": 1})
-        a, b = np.where(ordinary, a, 0), np.where(ordinary, b, 0)
-        signal = _power(a)
-    error = a - b
-    noise = _power(error)
-    if not math.isfinite(noise) and not np.isfinite(b).all():
-        return Tally({"runs": 1, "non_finite": 1})
-    sums |= {"signal": signal, "noise": noise}
-
-    if reading.kind == "values":
-        for axis in _column_axes(reading, a):
-            result.columns[axis, a.shape[axis]] = _columns(a, error, axis)
-    if reading.kind == "logits" or reading.doubtful:
-        p, q = logits(reading, expected), logits(reading, actual)
-        if kept is not None and reading.token_axis == 1 and p.ndim > 2:
-            p, q = p[expected.mask], q[expected.mask]
-        same = p.argmax(-1) == q.argmax(-1)
-        sums |= {"kl": _divergence(p, q), "agreement": float(same.sum()), "units": same.size}
-    elif reading.kind == "embedding":
-        distance = 1 - cosine(embeddings(reading, expected), embeddings(reading, actual))
-        sums |= {"cosine_distance": float(distance.sum()), "units": distance.size}
+    (a, rows), (b, _) = units(reading, expected), units(reading, actual)
+    if not a.size:
+        return result
+    result.sums["rows"] = int(rows[-1]) + 1
+    if reading.kind == "labels":
+        _tally_classes(result, a.ravel(), b.ravel(), rows.repeat(a[0].size))
+        return result
+    if spread.tags and spread.tags.length in (1, a.shape[spread.tags.axis]):
+        result.tags = decisions.tag_votes(spread.tags, a, b, rows)
+    if not _tally_values(result, reading, spread, a, b, rows):
+        result.sums["non_finite"] = 1
+        return result
+    if "logits" in reading.kinds:
+        _tally_logits(result, reading, expected, actual)
+    if "embedding" in reading.kinds:
+        _tally_embeddings(result, reading, spread, expected, actual)
     return result
+
+
+def _tally_classes(result: Tally, expected: Array, actual: Array, rows: Array) -> None:
+    result.note("agreement", float((expected == actual).sum()), expected.size)
+    result.classes = decisions.class_votes(expected, actual, rows)
+
+
+def _tally_values(
+    result: Tally, reading: OutputReading, spread: Spread, a: Array, b: Array, rows: Array
+) -> bool:
+    """Returns whether the two are finite in the same places."""
+    is_wide_logits = reading.kinds == ("logits",) and a.dtype.kind == "f"
+    error = np.subtract(a, b, dtype=a.dtype if is_wide_logits else np.float64)
+    noise, kept = _power(error), None
+    if not math.isfinite(noise) or not is_ordinary(np.array([a.min(), a.max()])).all():
+        kept = is_ordinary(a)
+        is_marked_alike = ~is_ordinary(b) & (np.sign(a) == np.sign(b))
+        if not np.where(kept, np.isfinite(b), is_marked_alike).all():
+            return False
+        error = np.where(kept, np.subtract(a, b, dtype=np.float64), 0)
+        noise = _power(error)
+    result.note("noise", noise, a.size)
+    if "values" not in reading.kinds:
+        return True
+    squares = np.square(error, out=error)
+    held_to = np.asarray(np.inf if spread.columns else spread.variance)
+    for axis, variances in spread.columns.items():
+        if a.ndim > -axis and a.shape[axis] == len(variances):
+            counts = np.full(len(variances), a.size // len(variances))
+            result.columns[axis] = np.array([squares.sum(other_axes(a, axis)), counts])
+            held_to = np.minimum(held_to, variances.reshape(-1, *[1] * (-1 - axis)))
+    if held_to.all() and np.isfinite(held_to).all() and _broadcasts(spread.mean, a):
+        # A row far from the others has more signal, and may have as much more noise.
+        own = np.square(a - spread.mean if kept is None else np.where(kept, a - spread.mean, 0))
+        sums = [
+            np.bincount(rows, (part / held_to).reshape(len(a), -1).mean(1))
+            for part in (squares, own)
+        ]
+        result.rows["noise"].append(sums[0] / np.maximum(sums[1], np.bincount(rows).clip(1)))
+    return True
+
+
+def _broadcasts(mean: Array, array: Array) -> bool:
+    lengths = zip(mean.shape[::-1], array.shape[::-1], strict=False)
+    return mean.ndim <= array.ndim and all(own in (1, other) for own, other in lengths)
 
 
 def _power(array: Array) -> float:
@@ -148,34 +177,37 @@ def _power(array: Array) -> float:
     return float(np.einsum("...i,...i->...", array, array).sum(dtype=np.float64))
 
 
-def _column_axes(reading: OutputReading, array: Array) -> set[int]:
-    if array.ndim < 2:
-        return set()
-    # Detectors put their columns either first or last.
-    usual = {axis for axis in (1, array.ndim - 1) if array.shape[axis] <= _MAX_COLUMNS}
-    if array.ndim == 2 or reading.axis != -1:
-        usual = {reading.axis % array.ndim} | (usual if array.ndim > 3 else set())
-    return usual - {reading.token_axis}
+def _tally_logits(result: Tally, reading: OutputReading, expected: Pass, actual: Pass) -> None:
+    p, q = logits(reading, expected), logits(reading, actual)
+    rows = by_row(np.zeros(p.shape[:-1], np.intp), expected)
+    rows = (rows + np.arange(len(rows)).reshape(-1, *[1] * (rows.ndim - 1))).reshape(p.shape[:-1])
+    if p.ndim > 2 and kept_tokens(reading, expected) is not None:
+        p, q, rows = p[expected.mask], q[expected.mask], rows[expected.mask]
+    _tally_classes(result, p.argmax(-1).ravel(), q.argmax(-1).ravel(), rows.ravel())
+    divergences = _divergences(p, q).ravel()
+    result.note("kl", float(divergences.sum()), divergences.size)
+    result.note_rows("kl", divergences, rows.ravel())
 
 
-def _columns(array: Array, error: Array, axis: int) -> Columns:
-    others = tuple(other for other in range(array.ndim) if other != axis)
-    return Columns(
-        signal=np.square(array).sum(others, np.float64),
-        noise=np.square(error).sum(others, np.float64),
-        total=array.sum(others, np.float64),
-        is_score=(array.min(others) >= 0) & (array.max(others) <= 1),
-        count=array.size // array.shape[axis],
-    )
-
-
-def _divergence(p: Array, q: Array) -> float:
-    """The sum of KL(softmax(p) || softmax(q)) over all but the last axis."""
+def _divergences(p: Array, q: Array) -> Array:
+    """KL(softmax(p) || softmax(q)) along the last axis."""
     p, q = p - p.max(-1, keepdims=True), q - q.max(-1, keepdims=True)
     # Where both are minus infinity their difference must be zero, not NaN.
-    np.maximum(p, -_HUGE, out=p)
-    np.maximum(q, -_HUGE, out=q)
+    np.maximum(p, _IMPOSSIBLE, out=p)
+    np.maximum(q, _IMPOSSIBLE, out=q)
     weights = np.exp(p)
     p -= q
     p_sum, q_sum = weights.sum(-1).astype(np.float64), np.exp(q, out=q).sum(-1)
-    return float((np.einsum("...i,...i->...", weights, p) / p_sum + np.log(q_sum / p_sum)).sum())
+    return np.asarray(np.einsum("...i,...i->...", weights, p) / p_sum + np.log(q_sum / p_sum))
+
+
+def _tally_embeddings(
+    result: Tally, reading: OutputReading, spread: Spread, expected: Pass, actual: Pass
+) -> None:
+    a, b = directions(reading, expected), directions(reading, actual)
+    distances = np.square(a - b).sum(-1).reshape(len(a), -1) / 2 / spread.cosine_distance
+    result.note("cosine", float(distances.sum()), distances.size)
+    result.rows["cosine"].append(distances.mean(1))
+    if a.shape[-1] <= WIDEST_EMBEDDING:
+        pooled = [x.reshape(len(x), -1, x.shape[-1]).mean(1) for x in (a, b)]
+        result.vectors = list(np.stack(pooled, 1, dtype=np.float32))

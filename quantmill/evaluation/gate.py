@@ -2,29 +2,38 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from quantmill.config.budget import DEFAULT_MAX_DROP, DEFAULT_MIN_SPEEDUP, Budget, MetricLimits
+from quantmill.config.budget import DEFAULT_MIN_SPEEDUP, Budget
 from quantmill.errors import did_you_mean
-from quantmill.evaluation.records import Drift, Evaluation, Interval, MetricResult, OutputReading
+from quantmill.evaluation.limits import (
+    WORST_ROWS,
+    Limits,
+    drift_limits,
+    loosened,
+    looseness,
+    metric_limits,
+    noise,
+)
+from quantmill.evaluation.records import Drift, Evaluation, Interval, MetricResult
 
-MAX_KL = 0.03
-MAX_TOKEN_KL = 0.02  # perplexity rises by about this fraction
-MAX_COSINE_DISTANCE = 0.005
-MIN_SQNR_DB = 20.0
-MIN_CACHE_SQNR_DB = 10.0  # attention has read the same tensors, so the logits show their harm
-MIN_LABEL_AGREEMENT = 0.98
 ENDS = ("low", "high")
+FASTER = 1.05  # a smaller gain is within what separates one host from the next
+SMALLER = 0.9  # of float's size; a smaller saving is not worth any error
+_WELL_INSIDE = 0.5  # of the drift limits
 _ROUNDING = 1e-9  # a drop of 1 in 100 is within a limit of 0.01
 _SAME_COST = 1.02  # sizes or latencies this close are a tie
+
+Topic = Literal["drift", "decisions", "metric", "cost"]
 
 
 @dataclass(frozen=True)
 class Check:
-    topic: Literal["drift", "metric", "cost"]
+    topic: Topic
     used: float  # the figure over its limit, in terms of noise power: 1 is at the limit
     text: str  # says the figure and the limit
+    key: str = ""  # of the limit, in a budget
 
     @property
     def passed(self) -> bool:
@@ -34,6 +43,7 @@ class Check:
 @dataclass(frozen=True)
 class Judgement:
     checks: tuple[Check, ...]
+    left_to_drift: tuple[str, ...] = ()  # metrics whose drop cannot be told from zero
 
     @property
     def passed(self) -> bool:
@@ -48,59 +58,80 @@ class Judgement:
     @property
     def used(self) -> float:
         """How much of the budget is used: the worst ratio of a figure to its limit."""
-        return self._worst("drift", "metric", "cost")
+        return self.worst("drift", "decisions", "metric", "cost")
 
     @property
     def drift_used(self) -> float:
-        return self._worst("drift")
+        return self.worst("drift", "decisions")
 
-    @property
-    def metric_used(self) -> float:
-        return self._worst("metric")
-
-    def _worst(self, *topics: str) -> float:
+    def worst(self, *topics: Topic) -> float:
         return max([0.0, *(check.used for check in self.checks if check.topic in topics)])
 
 
+@dataclass(frozen=True)
+class Cost:
+    """A model's size and speed. It has a speed-up for each setup in which it was timed."""
+
+    size_bytes: int
+    float_bytes: int
+    speedups: Sequence[Interval] = ()
+
+    @property
+    def share(self) -> float:
+        return self.size_bytes / self.float_bytes
+
+
 def judge(
-    budget: Budget,
-    evaluation: Evaluation,
-    size_bytes: int | None = None,
-    speedups: Sequence[Interval] = (),
-    objective: str = "latency",
+    budget: Budget, evaluation: Evaluation, cost: Cost | None = None, objective: str = "latency"
 ) -> Judgement:
-    """Size and speed are judged only if they are given."""
-    checks: list[Check] = []
-    spoken_for: set[str] = set()
+    hooked = {name for result in evaluation.metrics if result.hooked for name in result.outputs}
+    checks = [
+        check
+        for found in (*evaluation.drifts, *evaluation.served)
+        for check in _drift_checks(
+            found, drift_limits(found.output, budget, evaluation), found.output.name in hooked
+        )
+    ]
+    is_compared = not any(found.reshaped for found in evaluation.drifts)
+    drift_used = Judgement(tuple(checks)).drift_used if is_compared else math.inf
+    left_to_drift = []
     for result in evaluation.metrics:
-        spoken_for.update(result.outputs if _stated_limits(budget, result.name) else ())
-        checks += metric_checks(result, budget, "high" if budget.gate_on == "bound" else "estimate")
+        own = list(
+            metric_checks(result, budget, "high" if budget.gate_on == "bound" else "estimate")
+        )
+        drops = [check for check in own if check.key in ("max_drop", "max_abs_drop")]
+        if not all(check.passed for check in drops) and _is_noise(result, budget, drift_used):
+            left_to_drift.append(result.name)
+            own = [_left_to_drift(check, drift_used) if check in drops else check for check in own]
+        checks += own
     if measured := [result.name for result in evaluation.metrics]:
         checks += [
             Check("metric", math.inf, f"no metric is named {name}.{did_you_mean(name, measured)}")
             for name in budget.metrics
             if name not in measured
         ]
-    for found in evaluation.drifts:
-        checks += _drift_checks(found, budget, by_default=found.output.name not in spoken_for)
-
-    if size_bytes is not None and budget.max_size_mb is not None:
-        size, limit = size_bytes / 1e6, budget.max_size_mb
-        checks.append(Check("cost", size / limit, f"size {size:.4g} MB (limit {limit:g})"))
-    least = budget.min_speedup
-    if least is None and objective == "latency":
-        least = DEFAULT_MIN_SPEEDUP
-    for speedup in speedups if least else ():
-        assert least
-        judged = speedup.low if budget.gate_on == "bound" else speedup.high
-        text = f"speed-up {speedup.estimate:.2f}x, {speedup.low:.2f} to {speedup.high:.2f}"
-        checks.append(Check("cost", _ratio(least, judged), f"{text} (at least {least:g})"))
-    return Judgement(tuple(checks))
+    if cost:
+        checks += _cost_checks(cost, budget, objective)
+    return Judgement(tuple(checks), tuple(left_to_drift))
 
 
 def drift(evaluation: Evaluation) -> float:
-    """The worst output's drift over its default limit, whatever the budget says."""
-    return judge(Budget(), evaluation).drift_used
+    """The worst output's drift over its default limit, whatever the budget says.
+
+    Decisions are left out: on few rows they move in steps, and so cannot rank two models.
+    """
+    return judge(Budget(), evaluation).worst("drift")
+
+
+def _is_noise(result: MetricResult, budget: Budget, drift_used: float) -> bool:
+    """May drift overrule this drop? The tighter its limit, the less drift there must be."""
+    well_inside = _WELL_INSIDE * min(looseness(result, budget), 1)
+    return budget.gate_on == "evidence" and result.loss.low <= 0 and drift_used <= well_inside
+
+
+def _left_to_drift(check: Check, drift_used: float) -> Check:
+    text = f"{check.text}, which cannot be told from zero, so drift decides"
+    return replace(check, used=min(check.used, drift_used), text=text)
 
 
 def _ratio(figure: float, limit: float) -> float:
@@ -111,17 +142,10 @@ def _ratio(figure: float, limit: float) -> float:
     return max(figure / limit, 0.0)
 
 
-def _stated_limits(budget: Budget, metric: str) -> MetricLimits | None:
-    stated = budget.model_dump(include=set(MetricLimits.model_fields), exclude_none=True)
-    if metric in budget.metrics:  # its own limits replace the general ones
-        stated = budget.metrics[metric].model_dump(exclude_none=True) or stated
-    return MetricLimits(**stated) if stated else None
-
-
 def metric_checks(result: MetricResult, budget: Budget, end: str) -> Iterator[Check]:
     """`end` names the point of the loss's interval that is judged."""
     name, may = result.name, "" if end == "estimate" else "may be "
-    limits = _stated_limits(budget, name) or MetricLimits(max_drop=DEFAULT_MAX_DROP)
+    limits = metric_limits(budget, name)
     if not math.isfinite(result.value) or not math.isfinite(result.baseline):
         yield Check("metric", math.inf, f"{name} is undefined")
         return
@@ -130,73 +154,96 @@ def metric_checks(result: MetricResult, budget: Budget, end: str) -> Iterator[Ch
     change = f"{name} {may}{way} by"
     if (limit := limits.max_drop) is not None:
         text = f"{change} {abs(drop):.2%} (limit {100 * limit:g}%{than})"
-        yield Check("metric", _ratio(drop, limit), text)
+        yield Check("metric", _ratio(drop, limit), text, "max_drop")
     if (limit := limits.max_abs_drop) is not None:
         text = f"{change} {abs(loss):.4g} (limit {limit:g}{than})"
-        yield Check("metric", _ratio(loss, limit), text)
-
+        yield Check("metric", _ratio(loss, limit), text, "max_abs_drop")
     worse = -1 if result.higher_is_better else 1
-    for limit, sign, words in ((limits.min, -1, "at least"), (limits.max, 1, "at most")):
-        if limit is None:
+    for key, sign, words in (("min", -1, "at least"), ("max", 1, "at most")):
+        if (limit := getattr(limits, key)) is None:
             continue
         value = result.baseline + worse * loss if may and sign == worse else result.value
         room, excess = sign * (limit - result.baseline), sign * (value - limit)
         used = 1 + excess / (room if room > 0 else abs(limit) or 1)
-        yield Check("metric", max(used, 0), f"{name} {may}{value:.4g} ({words} {limit:g})")
+        yield Check("metric", max(used, 0), f"{name} {may}{value:.4g} ({words} {limit:g})", key)
 
 
-def default_limits(output: OutputReading) -> dict[str, float]:
-    kl = {"max_kl": MAX_TOKEN_KL if output.token_axis else MAX_KL}
-    return {
-        "logits": kl,
-        "embedding": {"max_cosine_distance": MAX_COSINE_DISTANCE},
-        "values": {"min_sqnr_db": MIN_SQNR_DB} | (kl if output.doubtful else {}),
-        "cache": {"min_sqnr_db": MIN_CACHE_SQNR_DB},
-        "labels": {"min_agreement": MIN_LABEL_AGREEMENT},
-    }[output.kind]
+_WORDINGS = {
+    "max_kl": "KL {figure:.3g}{where} (limit {limit:.3g})",
+    "max_cosine_distance": "1 - cosine {figure:.3g}{where} (limit {limit:.3g})",
+    "min_sqnr_db": "SQNR {figure:.1f} dB{where} (at least {limit:.3g})",
+    "min_agreement": "agreement {figure:.2%}{where} (at least {percent:.3g}%)",
+}
 
 
-def usable_limits(output: OutputReading) -> set[str]:
-    """The limits that an output's figures allow."""
-    usable = {*default_limits(output)} | (set() if output.kind == "labels" else {"min_sqnr_db"})
-    return usable | ({"min_agreement"} if "max_kl" in usable else set())
+def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Check]:
+    name = f"{found.output.name} {found.condition}".strip()
 
+    def check(key: str, figure: float, limit: float, where: str = "") -> Check:
+        text = _WORDINGS[key].format(figure=figure, where=where, limit=limit, percent=100 * limit)
+        return Check("drift", _ratio(noise(key, figure), noise(key, limit)), f"{name}: {text}", key)
 
-def _drift_limits(output: OutputReading, budget: Budget, by_default: bool) -> dict[str, float]:
-    """A stated limit replaces the default of its name. A cache keeps its own unless it is named."""
-    general = set() if output.kind == "cache" else usable_limits(output)
-    stated = budget.model_dump(include=general, exclude_none=True) if general else {}
-    if output.name in budget.outputs:
-        stated |= budget.outputs[output.name].model_dump(exclude_none=True)
-    defaults = default_limits(output) if by_default else {}
-    if output.doubtful and stated:  # the limit that was stated says which kind is meant
-        return stated
-    return defaults | stated
-
-
-def _drift_checks(found: Drift, budget: Budget, by_default: bool) -> Iterator[Check]:
-    name, limits = found.output.name, _drift_limits(found.output, budget, by_default)
     if found.non_finite:
-        yield Check("drift", math.inf, f"{name} holds NaN or infinity where float's is finite")
-    if found.reshaped and limits:
+        text = f"{name} holds NaN or infinity where float's is finite, or the reverse"
+        yield Check("drift", math.inf, text)
+    if found.reshaped and not is_hooked:  # only a metric hook can compare such outputs
         text = f"{name} differs from float's in shape on {found.reshaped:.0%} of the runs"
         yield Check("drift", 1 + 100 * found.reshaped, text)
-    if (limit := limits.get("max_kl")) is not None and found.kl is not None:
-        doubt = ", if it is logits" if found.output.doubtful else ""
-        text = f"{name}: KL {found.kl:.3g} (limit {limit:g}{doubt})"
-        yield Check("drift", _ratio(found.kl, limit), text)
-    distance = found.cosine_distance
-    if (limit := limits.get("max_cosine_distance")) is not None and distance is not None:
-        text = f"{name}: 1 - cosine {distance:.3g} (limit {limit:g})"
-        yield Check("drift", _ratio(distance, limit), text)
-    sqnr = found.sqnr_db if found.column_sqnr_db is None else found.column_sqnr_db
-    if (limit := limits.get("min_sqnr_db")) is not None and sqnr is not None:
-        where = "" if sqnr == found.sqnr_db else " in its worst column"
-        text = f"{name}: SQNR {sqnr:.1f} dB{where} (at least {limit:g})"
-        yield Check("drift", _ratio(10 ** min((limit - sqnr) / 10, 300), 1), text)
-    if (limit := limits.get("min_agreement")) is not None and found.agreement is not None:
-        text = f"{name}: agreement {found.agreement:.2%} (at least {100 * limit:g}%)"
-        yield Check("drift", _ratio(1 - found.agreement, 1 - limit), text)
+    by_column = found.column_sqnr_db is not None and found.column_sqnr_db != found.sqnr_db
+    sqnr = found.column_sqnr_db if by_column else found.sqnr_db
+    for key, mean, where, worst in (
+        ("max_kl", found.kl, "", found.row_kl),
+        ("max_cosine_distance", found.cosine_distance, "", found.row_cosine_distance),
+        ("min_sqnr_db", sqnr, " in its worst column" if by_column else "", found.row_sqnr_db),
+        ("min_agreement", found.agreement, "", None),
+    ):
+        if key in limits and mean is not None:
+            yield check(key, mean, limits[key], where)
+        if key in limits and worst is not None:
+            yield check(
+                key, worst, loosened(key, limits[key], WORST_ROWS[key]), " in its worst rows"
+            )
+    for key, kept in (
+        ("min_decisions_kept", found.decisions),
+        ("min_neighbours_kept", found.neighbours),
+    ):
+        if key in limits and kept:
+            text = (
+                f"{name}: {kept.share:.1%} of {kept.what} kept (at least {100 * limits[key]:.3g}%)"
+            )
+            used = _ratio(noise(key, kept.at_most), noise(key, limits[key]))
+            yield Check("decisions", used, text, key)
+
+
+def least_speedup(budget: Budget, objective: str) -> float:
+    default = DEFAULT_MIN_SPEEDUP if objective == "latency" else 0
+    return default if budget.min_speedup is None else budget.min_speedup
+
+
+def wants_a_gain(budget: Budget) -> bool:
+    """A job that states a size or a speed has said what is worth publishing."""
+    return budget.min_speedup is None and budget.max_size_mb is None
+
+
+def is_faster(speedup: Interval) -> bool:
+    return speedup.low > 1 and speedup.estimate >= FASTER
+
+
+def _cost_checks(cost: Cost, budget: Budget, objective: str) -> Iterator[Check]:
+    if (limit := budget.max_size_mb) is not None:
+        size = cost.size_bytes / 1e6
+        yield Check("cost", size / limit, f"size {size:.4g} MB (limit {limit:g})", "max_size_mb")
+    if least := least_speedup(budget, objective):
+        for speedup in cost.speedups:
+            judged = speedup.low if budget.gate_on == "bound" else speedup.high
+            text = f"speed-up {speedup.estimate:.2f}x, {speedup.low:.2f} to {speedup.high:.2f}"
+            yield Check(
+                "cost", _ratio(least, judged), f"{text} (at least {least:g})", "min_speedup"
+            )
+    is_larger = cost.share > SMALLER
+    if cost.speedups and is_larger and wants_a_gain(budget) and not is_faster(cost.speedups[0]):
+        figures = f"{cost.share:.0%} of float's size, {cost.speedups[0].estimate:.2f}x its speed"
+        yield Check("cost", cost.share / SMALLER, f"neither smaller nor faster ({figures})", "gain")
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,13 @@ def _student(freedom: int) -> float:
     return float(stdtrit(freedom, 0.975))
 
 
+def least_share(share: float, count: float, errors: float) -> float:
+    """The lower end of Wilson's interval, that many standard errors wide, for a share of `count`."""
+    weight = errors**2 / count
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return max((share + weight / 2 - reach) / (1 + weight), 0) if share else 0
+
+
 def median_interval(values: Sequence[float]) -> Interval:
     """From order statistics, which a few wild timings cannot move."""
     ordered, count = sorted(values), len(values)

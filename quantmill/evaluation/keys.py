@@ -18,6 +18,8 @@ def comparison_parts(job: Job, model: LoadedModel, part: Part) -> dict[str, Any]
     return {
         "model": model.original.digest,
         "data": fingerprint(job.data, part),
+        # Outputs are read in every part as they are in the held-out one.
+        "held_out": part != "evaluation" and fingerprint(job.data, "evaluation"),
         "outputs": {name: output.model_dump() for name, output in job.outputs.items()},
         "metrics": [
             hook_digest(metric) if isinstance(metric, MetricHook) else metric.model_dump()

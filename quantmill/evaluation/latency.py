@@ -1,7 +1,5 @@
-"""Time models in turns, so that whatever disturbs the host disturbs them all alike."""
+"""Time models beside float, on a typical row, under each of a job's setups."""
 
-import math
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice, product
@@ -14,17 +12,14 @@ from quantmill.config.latency import LatencyConfig, Shapes
 from quantmill.data.samples import Samples
 from quantmill.data.tensors import Feeds, fixed_length
 from quantmill.errors import BadInput, did_you_mean, explain
-from quantmill.evaluation.intervals import median_interval
 from quantmill.evaluation.records import Latency, Setup
 from quantmill.evaluation.running import Source
+from quantmill.evaluation.turns import Turns, speedup, undisturbed_turns
 from quantmill.graph.records import Interface, LoadedModel
 from quantmill.graph.sessions import CPU, blaming_input, open_session
-from quantmill.progress import track
 from quantmill.store import alone
 
 _ROWS_SEEN = 15
-_MAX_TURNS = 200
-_TURN_S = 0.004  # a quick model runs several times in a turn, the first time to refill the caches
 _OPEN_BYTES = 2 << 30  # of models at once; more are timed in groups, each beside float
 
 
@@ -133,7 +128,7 @@ def time_models(
     """`sizes` lets more models be timed than fit in memory together."""
     shapes = {name: np.shape(feed) for name, feed in feeds.items()}
     run_float = _open_float(baseline, feeds, threads, provider)
-    float_turns: list[list[float]] = []
+    float_turns: Turns = []
     latencies: dict[str, Latency] = {}
     errors = {}
     for group in _groups(list(models), sizes or {}):
@@ -147,7 +142,8 @@ def time_models(
             except BadInput as error:
                 errors[name] = explain(error)
         with alone():
-            reference, *others = _take_turns([run_float, *calls.values()], config)
+            every = [run_float, *calls.values()]
+            reference, *others = undisturbed_turns(every, config, threads, provider == CPU)
         float_turns += reference
         latencies |= {name: _latency(t, reference) for name, t in zip(calls, others, strict=True)}
     return Setup(
@@ -169,33 +165,7 @@ def _groups(names: list[str], sizes: Mapping[str, int]) -> list[list[str]]:
     return groups
 
 
-def _seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-def _take_turns(
-    calls: list[Callable[[], object]], config: LatencyConfig
-) -> list[list[list[float]]]:
-    """Seconds, by model, turn and run."""
-    # The last warm-up run says how long a turn must be.
-    typical = [[_seconds(call) for _ in range(config.warmup or 1)][-1] for call in calls]
-    repeats = [min(math.ceil(_TURN_S / seconds), 20) for seconds in typical]
-    a_round = sum(s * (n + (n > 1)) for s, n in zip(typical, repeats, strict=True))
-    count = max(min(int(config.seconds * len(calls) / a_round), _MAX_TURNS), config.min_runs)
-    turns: list[list[list[float]]] = [[] for _ in calls]
-    shuffler = np.random.default_rng(0)
-    for _ in track(range(count), "Timing", count):
-        for index in shuffler.permutation(len(calls)):  # no model always follows the same one
-            if repeats[index] > 1:
-                calls[index]()
-            turns[index].append([_seconds(calls[index]) for _ in range(repeats[index])])
-    return turns
-
-
-def _latency(turns: list[list[float]], reference: list[list[float]]) -> Latency:
+def _latency(turns: Turns, reference: Turns) -> Latency:
     runs = np.concatenate(turns) * 1e3
-    ratios = [float(np.median(a) / np.median(b)) for a, b in zip(reference, turns, strict=True)]
     p50, p95 = np.percentile(runs, (50, 95))
-    return Latency(p50_ms=p50, p95_ms=p95, speedup=median_interval(ratios), runs=len(runs))
+    return Latency(p50_ms=p50, p95_ms=p95, speedup=speedup(turns, reference), runs=len(runs))

@@ -1,22 +1,18 @@
-"""Work out what each output is, and put it in the form in which it is compared."""
+"""Put an output in the forms in which it is compared."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from quantmill.config.metrics import Kind, OutputConfig
 from quantmill.data.tensors import Array, Feeds
-from quantmill.data.tokens import padding_mask, token_matrix
-from quantmill.errors import BadInput
+from quantmill.data.tokens import padding_mask, token_ids
 from quantmill.evaluation.records import OutputReading
-from quantmill.graph.records import TensorInfo
 
-_CACHE = re.compile(r"present|past|new_(past|cache)|.*key_value", re.IGNORECASE)
-_EMBEDDING = re.compile(r"embed|hidden|pool|feature|encoding", re.IGNORECASE)
-_WIDEST_LOGITS = 20  # a row with a greater standard deviation is no input to a softmax
+NARROW = 64  # columns; with fewer, the values cannot show whether they are classes
+WIDEST_EMBEDDING = 8192  # a wider row is a vocabulary, a picture or a sound
 _LEAST_PROBABILITY = 1e-6
+_MARK = 1e38  # the end of float32, which masks use in place of infinity
 
 
 class Pass(NamedTuple):
@@ -25,19 +21,17 @@ class Pass(NamedTuple):
     outputs: Mapping[str, Array]
     mask: Array | None = None  # [rows, tokens]; False on padding
     tokens: Array | None = None  # [rows, tokens]
+    rows: int = 1  # samples in the run
 
     @classmethod
-    def of(cls, feeds: Feeds, outputs: Mapping[str, Any]) -> "Pass":
+    def of(cls, feeds: Feeds, outputs: Mapping[str, Any], rows: int = 1) -> "Pass":
         arrays = {name: as_array(value) for name, value in outputs.items()}
-        tokens = token_matrix(feeds, "input_ids")
-        if tokens is None and len(feeds) == 1:
-            (tokens,) = feeds.values()
-        is_text = tokens is not None and np.ndim(tokens) == 2 and tokens.dtype.kind in "iu"
-        return cls(arrays, padding_mask(feeds), tokens if is_text else None)
+        return cls(arrays, padding_mask(feeds), token_ids(feeds), rows)
 
     def first_rows(self, count: int, fed: int) -> "Pass":
         outputs = {name: x[:count] if len(x) == fed else x for name, x in self.outputs.items()}
-        return Pass(outputs, *(None if x is None else x[:count] for x in (self.mask, self.tokens)))
+        mask, tokens = (None if x is None else x[:count] for x in (self.mask, self.tokens))
+        return Pass(outputs, mask, tokens, count)
 
 
 def as_array(value: Any) -> Array:
@@ -55,77 +49,38 @@ def as_array(value: Any) -> Array:
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
-def read_output(info: TensorInfo, stated: OutputConfig, passes: Sequence[Pass]) -> OutputReading:
-    """By the job's word, else by the output's type, name and values."""
-    seen = [each.outputs[info.name] for each in passes]
-    rank, is_float = seen[0].ndim, seen[0].dtype.kind == "f"
-    if stated.axis is not None and not -rank <= stated.axis < rank:
-        raise BadInput(f"outputs.{info.name}.axis is {stated.axis}, but its rank is {rank}.")
-    if not is_float:
-        if stated.kind not in (None, "labels") and seen[0].dtype.kind not in "iu":
-            raise BadInput(f"outputs.{info.name} holds no numbers, so its kind must be labels.")
-        return OutputReading(name=info.name, kind=stated.kind or "labels")
-
-    kind = stated.kind or _kind_by_name(info.name)
-    is_picture = rank > 3 and kind != "cache" and seen[0].shape[-1] >= seen[0].shape[1]
-    axis = stated.axis if stated.axis is not None else 1 if is_picture else -1
-    is_single = is_single_column(seen[0], axis)
-    in_unit_range = all(np.all((x >= 0) & (x <= 1)) for x in seen)
-    sums_to_one = in_unit_range and all(np.allclose(x.sum(axis), 1, atol=2e-3) for x in seen)
-    token_axis = _token_axis(info, kind, passes)
-    doubtful = False
-    if stated.kind is None and is_single:
-        kind = "values"
-    elif kind is None and sums_to_one:
-        kind = "logits"
-    elif kind is None and not in_unit_range and (rank == 2 or token_axis):
-        doubtful = all(x.size and x.std(axis).mean() <= _WIDEST_LOGITS for x in seen)
-    return OutputReading(
-        name=info.name,
-        kind=kind or "values",
-        axis=axis,
-        token_axis=token_axis,
-        probabilities=in_unit_range and (is_single or sums_to_one),
-        doubtful=doubtful,
-    )
-
-
-def _kind_by_name(name: str) -> Kind | None:
-    if _CACHE.match(name):
-        return "cache"
-    if "logit" in name.lower():
-        return "logits"
-    return "embedding" if _EMBEDDING.search(name) else None
-
-
-def _token_axis(info: TensorInfo, kind: Kind | None, passes: Sequence[Pass]) -> int | None:
-    rank = passes[0].outputs[info.name].ndim
-    axis = rank - 2 if kind == "cache" else 1
-    if not 0 < axis < rank:
-        return None
-    if rank == 2:  # its width may equal a fixed number of tokens by accident
-        is_fixed = bool(info.shape) and isinstance((info.shape or ())[-1], int)
-        if is_fixed and not re.search("start|end", info.name):
-            return None
-    for each in passes:
-        tokens = each.tokens if each.mask is None else each.mask
-        if tokens is None or each.outputs[info.name].shape[axis] != tokens.shape[1]:
-            return None
-    return axis
-
-
 def is_single_column(array: Array, axis: int) -> bool:
     return array.ndim < 2 or array.shape[axis] == 1
 
 
+def is_ordinary(array: Array) -> Array:
+    """False for NaN, infinity and what stands for it. These must match, and have no size."""
+    return np.asarray(np.abs(array) < _MARK)
+
+
 def kept_tokens(reading: OutputReading, run: Pass) -> Array | None:
     """The mask, shaped to broadcast over the output; None if nothing is padding."""
-    array, axis = run.outputs[reading.name], reading.token_axis
-    if axis is None or run.mask is None or run.mask.all() or array.shape[axis] != run.mask.shape[1]:
+    array, mask = run.outputs[reading.name], run.mask
+    if not reading.token_axis or mask is None or mask.all() or array.shape[:2] != mask.shape:
         return None
-    shape = [1] * array.ndim
-    shape[1 if array.ndim == 5 else 0], shape[axis] = run.mask.shape  # keys and values may lead
-    return run.mask.reshape(shape)
+    return mask.reshape(*mask.shape, *[1] * (array.ndim - 2))
+
+
+def by_row(array: Array, run: Pass) -> Array:
+    """[rows, ...]. An output that has no axis of samples is one row as a whole."""
+    return array if array.shape[:1] == (run.rows,) else array[None]
+
+
+def units(reading: OutputReading, run: Pass) -> tuple[Array, Array]:
+    """[units, ...], and the row of each. A unit is a sample, or a token that is not padding."""
+    array = run.outputs[reading.name]
+    if not reading.token_axis or array.ndim < 2:
+        array = by_row(array, run)
+        return array, np.arange(len(array))
+    rows = np.arange(len(array)).repeat(array.shape[1])
+    array = array.reshape(len(rows), *array.shape[2:])
+    kept = kept_tokens(reading, run)
+    return (array, rows) if kept is None else (array[kept.ravel()], rows[kept.ravel()])
 
 
 def logits(reading: OutputReading, run: Pass) -> Array:
@@ -154,6 +109,14 @@ def embeddings(reading: OutputReading, run: Pass) -> Array:
             return np.asarray(array.mean(1))
         return np.asarray(np.where(kept, array, 0).sum(1) / np.maximum(kept.sum(1), 1))
     return np.moveaxis(array, reading.axis, -1)
+
+
+def directions(reading: OutputReading, run: Pass) -> Array:
+    """[rows, ..., features]: the embeddings at unit length, or zero."""
+    vectors = np.atleast_2d(embeddings(reading, run))
+    vectors = np.where(is_ordinary(vectors), by_row(vectors, run), 0)
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
+    return np.asarray(vectors / np.where(lengths == 0, 1, lengths))
 
 
 def cosine(a: Array, b: Array) -> Array:

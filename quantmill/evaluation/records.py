@@ -9,10 +9,17 @@ class OutputReading(Record):
 
     name: str
     kind: Kind
-    axis: int = -1  # of the classes, features or columns
+    also: tuple[Kind, ...] = ()  # what else it may be; it is held to those limits too
+    stated: bool = False  # the job gives its kind
+    axis: int = -1  # of the classes, features or columns; negative
     token_axis: int | None = None  # the axis that the padding mask applies to
+    single_column: bool = False
     probabilities: bool = False  # it has been through a softmax or a sigmoid already
-    doubtful: bool = False  # values that might be logits, and so are judged as both
+    exclusive: bool = False  # its columns are classes of which one holds, and so are no tags
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return self.kind, *self.also
 
 
 class MetricReading(Record):
@@ -28,6 +35,8 @@ class Survey(Record):
     metrics: tuple[MetricReading, ...]  # the built-in ones, stated or inferred
     batch_size: int
     output_bytes: int  # of one row
+    states: dict[str, str] = {}  # the outputs that are fed back, and the inputs that take them
+    states_grow: bool = False  # as a cache of keys and values does
 
 
 class Checked(Record):
@@ -38,16 +47,33 @@ class Checked(Record):
     outputs: tuple[OutputReading, ...] = ()
 
 
+class Kept(Record):
+    """The share of some of float's decisions that a model makes too."""
+
+    what: str
+    share: float
+    at_most: float  # the highest share that so few rows leave likely; the gate judges this
+
+
 class Drift(Record):
-    """How far one output lies from float's. A figure that does not suit its kind is None."""
+    """How far one output lies from float's. A figure that does not suit its kind is None.
+
+    SQNR and cosine distance are relative to how the output varies between samples.
+    """
 
     output: OutputReading
+    condition: str = ""  # under which it was served, such as "in batches"
     sqnr_db: float | None = None
     column_sqnr_db: float | None = None  # of the column that suffers most
     kl: float | None = None
     agreement: float | None = None  # of the top class, or of labels
     cosine_distance: float | None = None
-    non_finite: bool = False  # it holds NaN or infinity where float's does not
+    row_sqnr_db: float | None = None  # of the rows that suffer most, as are the next two
+    row_kl: float | None = None
+    row_cosine_distance: float | None = None
+    decisions: Kept | None = None  # of the class or tag that suffers most
+    neighbours: Kept | None = None
+    non_finite: bool = False  # it and float's are not finite in the same places
     reshaped: float = 0  # the share of runs in which its shape is not float's
 
 
@@ -66,6 +92,7 @@ class MetricResult(Record):
     baseline: float
     value: float
     loss: Interval  # in the metric's unit, positive when worse; paired over the same rows
+    hooked: bool = False  # the user's function computes it
 
     @property
     def drop(self) -> Interval:
@@ -83,6 +110,7 @@ class Evaluation(Record):
     samples: int
     drifts: tuple[Drift, ...]
     metrics: tuple[MetricResult, ...] = ()
+    served: tuple[Drift, ...] = ()  # under each condition that applies
     exact_kernels: bool = False  # this CPU saturates, so session.x64quantprecision was set
     shared_noise: bool = False  # both models' random operators were given the same numbers
 

@@ -14,31 +14,41 @@ from quantmill.config.job import Job
 from quantmill.config.metrics import MetricHook
 from quantmill.data.rows import Row
 from quantmill.data.samples import Batch
-from quantmill.data.tensors import Feeds
+from quantmill.data.tensors import Array, Feeds
 from quantmill.errors import BadInput
 from quantmill.evaluation.drift import Tally, tally
 from quantmill.evaluation.keys import comparison_parts
 from quantmill.evaluation.metrics import Answers, metric_named
 from quantmill.evaluation.noise import has_noise
 from quantmill.evaluation.outputs import Pass, kept_tokens
-from quantmill.evaluation.records import Evaluation, MetricResult, Survey
+from quantmill.evaluation.records import Drift, Evaluation, MetricResult, Survey
 from quantmill.evaluation.running import Runnable, Source, as_pass, in_streams, kernel_config
 from quantmill.evaluation.scoring import Sheet, builtin_result, hook_results
+from quantmill.evaluation.serving import Pairs, Serving
+from quantmill.evaluation.spread import (
+    Observations,
+    Spread,
+    load_observations,
+    merge,
+    observe,
+    save_observations,
+)
+from quantmill.evaluation.states import hooked_episode, play
 from quantmill.evaluation.survey import (
     PREDICTION,
     copied,
     drive,
-    is_batchable,
     prediction_pass,
     required_samples,
     take_survey,
 )
 from quantmill.graph.records import LoadedModel
 from quantmill.progress import track
-from quantmill.store import Store
+from quantmill.store import Entry, Store
 
 _MAX_STORED_BYTES = 1 << 30
-_OUTPUTS = "outputs.npy"  # one array after another
+_SPREAD_ROWS, _SPREAD_BYTES = 64, 128 << 20  # where float's outputs are not stored
+_OUTPUTS, _MOMENTS = "outputs.npy", "moments.npy"  # one array after another
 
 
 @dataclass
@@ -75,8 +85,9 @@ class Reference:
         self._is_hooked = bool(job.data and job.data.predict)
         self._is_noisy = has_noise(model.original.path)
         self._key_parts = comparison_parts(job, model, part)
-        self._stored: dict[tuple[int, int], Path] = {}  # by the number of rows and batch size
+        self._stored: dict[tuple[int, int], Entry] = {}  # by the number of rows and batch size
         self._floats: list[Runnable] = []  # at most one, which copies share
+        self._spreads: dict[str, Spread] = {}
         is_held_out = part == "evaluation"
 
         def build(_: Path) -> Any:
@@ -117,17 +128,51 @@ class Reference:
         model = self._open(source, config=config)
         if missing := [o.name for o in self.survey.outputs if o.name not in model.output_names]:
             raise BadInput(f"It lacks the float model's output {', '.join(missing)}.")
-        size = self.survey.batch_size
-        if size > 1 and not is_batchable(model, self.samples):  # run-time scales span the batch
-            size = 1
+        assert self._job.data
+        interface, open_float = self._model.interface, lambda: self._float
+        serving = Serving(self._job.data, interface, self.survey, self.samples, open_float, model)
+        mixes_rows = not self._is_hooked and serving.mixes_rows()
+        size = 1 if mixes_rows else self.survey.batch_size
+        entry = self._float_entry(size)
+        found = load_observations(entry.value, entry.folder / _MOMENTS)
+        self._spreads = {output.name: Spread.of(output, found) for output in self.survey.outputs}
         marks = self._mark_all(model, size, description)
+        served: list[Drift] = []
+        for condition, calls in [] if self._is_hooked else serving.conditions(mixes_rows):
+            served += self._served(condition, calls)
         return Evaluation(
             samples=marks.count,
-            drifts=tuple(marks.tallies.get(o.name, Tally()).drift(o) for o in self.survey.outputs),
+            drifts=tuple(self._drifts(marks.tallies)),
             metrics=tuple(self._results(marks)),
+            served=tuple(served),
             exact_kernels=bool(config),
             shared_noise=self._is_noisy,
         )
+
+    def _drifts(self, tallies: dict[str, Tally], condition: str = "") -> list[Drift]:
+        return [
+            tallies[output.name].drift(output, self._spreads[output.name], condition)
+            for output in self.survey.outputs
+            if output.name in tallies
+        ]
+
+    def _served(self, condition: str, calls: Iterator[Callable[[], Pairs]]) -> list[Drift]:
+        """The drift of the outputs that are not states, under one condition."""
+        outputs = [output for output in self.survey.outputs if output.kind != "cache"]
+
+        def compare(call: Callable[[], Pairs]) -> _Marks:
+            marks = _Marks(tallies={output.name: Tally() for output in outputs})
+            for pair in call():
+                for output in outputs:
+                    if not np.isnan(_highest(pair[0].outputs[output.name])):
+                        spread = self._spreads[output.name]
+                        marks.tallies[output.name].add(tally(output, spread, *pair))
+            return marks
+
+        marks = _Marks()
+        for found in track(in_streams(compare, calls), f"Evaluating {condition}"):
+            marks.add(found)
+        return self._drifts(marks.tallies, condition)
 
     def chance_level_metrics(self) -> dict[str, float]:
         """Run the float model alone. Returns the metrics on which it is no better than chance."""
@@ -153,22 +198,45 @@ class Reference:
 
     def _with_float(self, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
         """Each batch, and a way to float's outputs for it. They are stored if they are small."""
-        if self.survey.output_bytes * len(self.samples) > _MAX_STORED_BYTES:
+        if not self._is_stored:
             return ((b, partial(self._float.passes, b)) for b in self.samples.batches(size))
-        extent = len(self.samples), size
-        if extent not in self._stored or not self._stored[extent].exists():
-            key = self._store.key("reference", extent=extent, **self._key_parts)
-            entry = self._store.fetch(key, partial(self._save, size))
-            self._stored[extent] = entry.folder / _OUTPUTS
-        return self._replay(self._stored[extent], size)
+        return self._replay(self._float_entry(size).folder / _OUTPUTS, size)
 
-    def _save(self, size: int, folder: Path) -> None:
-        every = in_streams(self._float.passes, self.samples.batches(size))
+    @property
+    def _is_stored(self) -> bool:
+        size = self.survey.output_bytes * len(self.samples)
+        return size <= _MAX_STORED_BYTES and not self._is_hooked
+
+    def _float_entry(self, size: int) -> Entry:
+        """How float's outputs vary between samples, and the outputs too if they are stored."""
+        extent = len(self.samples), size
+        if extent not in self._stored or not self._stored[extent].folder.exists():
+            key = self._store.key("reference", extent=extent, **self._key_parts)
+            self._stored[extent] = self._store.fetch(key, partial(self._run_float, size))
+        return self._stored[extent]
+
+    def _run_float(self, size: int, folder: Path) -> Any:
+        samples = self.samples
+        if not self._is_stored:
+            affordable = _SPREAD_BYTES // max(self.survey.output_bytes, 1)
+            samples = samples.drawn(min(max(affordable, 4), _SPREAD_ROWS))
+
+        def run(batch: Batch) -> tuple[list[Pass], list[Observations]]:
+            hooked = drive(self._float, batch)[1] if batch.predict else []
+            passes = [Pass.of(*each) for each in hooked] or self._float.passes(batch)
+            with np.errstate(all="ignore"):
+                return passes, [observe(self.survey.outputs, each) for each in passes]
+
+        every = (map if self._is_hooked else in_streams)(run, samples.batches(size))
+        total: Observations = {}
         with (folder / _OUTPUTS).open("wb") as file:
-            for passes in track(every, "Running the float model", -(-len(self.samples) // size)):
-                for run in passes:
-                    for output in self.survey.outputs:
-                        np.save(file, run.outputs[output.name], allow_pickle=False)
+            for passes, found in track(every, "Running the float model", -(-len(samples) // size)):
+                for each in found:
+                    merge(total, each)
+                if self._is_stored:
+                    for array in (p.outputs[o.name] for p in passes for o in self.survey.outputs):
+                        np.save(file, array, allow_pickle=False)
+        return save_observations(total, folder / _MOMENTS)
 
     def _replay(self, stored: Path, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
         with stored.open("rb") as file:
@@ -192,10 +260,12 @@ class Reference:
         return marks
 
     def _mark_hooked(self, model: Runnable | None, batch: Batch) -> _Marks:
-        """Drift is measured on the feeds that the hook made for float; metrics, on its own."""
+        """Drift is measured on the feeds that the hook made for float, but with the model's own
+        states. Metrics are measured on the model's own feeds."""
         assert batch.predict
         predicted, runs = drive(self._float, batch)
-        replies = [(feeds, model(feeds)) for feeds, _ in runs] if model else []
+        states = self.survey.states
+        replies = list(play(model, hooked_episode(runs, states), states)) if model else []
         expected, actual = ([Pass.of(*run) for run in each] for each in (runs, replies))
         marks = self._compared(batch, expected, actual if model else None)
 
@@ -220,10 +290,10 @@ class Reference:
             found = marks.tallies[output.name] = Tally()
             for index, run in enumerate(expected):
                 array = run.outputs[output.name]
-                if array.dtype.kind == "f" and np.isnan(array.max(initial=0)):
+                if np.isnan(_highest(array)):
                     _refuse_nan(batch, output.name, np.isnan(array), kept_tokens(output, run))
                 if actual:
-                    found.add(tally(output, run, actual[index]))
+                    found.add(tally(output, self._spreads[output.name], run, actual[index]))
         return marks
 
     @np.errstate(all="ignore")
@@ -265,6 +335,11 @@ def _by_row(batch: Batch, passes: list[Pass]) -> list[Any]:
 
     sides = [[of(run, row) for row in range(batch.size)] for run in passes]
     return sides[0] if len(sides) == 1 else list(zip(*sides, strict=True))
+
+
+def _highest(array: Array) -> float:
+    """NaN if the array holds any."""
+    return float(array.max(initial=0)) if array.dtype.kind == "f" else 0
 
 
 def _refuse_nan(batch: Batch, output: str, is_nan: Any, kept: Any) -> None:

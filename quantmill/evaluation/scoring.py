@@ -54,7 +54,7 @@ def builtin_result(
 
     blocks = min(max(_CELLS // max(expected.size, 1), _MIN_BLOCKS), _MAX_BLOCKS)
     # No changed row among n does not prove that there are none: allow for one (Agresti and Min).
-    floor = 1 / len(groups) if metric.counts_hits else 0
+    floor = 1 / (groups.max() + 1) if metric.counts_hits else 0
     values = value_of(expected), value_of(actual)
     return _paired(name, metric.higher_is_better, outputs, *values, groups, blocks, floor)
 
@@ -95,10 +95,11 @@ def hook_results(
             f"{hook.call} returns {', '.join(names) or 'nothing'}"
             + (f", but lower_is_better names {', '.join(lower)}." if names and unknown else ".")
         )
-    return [
+    results = (
         _paired(n, n not in lower, outputs, value_of(n, True), value_of(n, False), groups)
         for n in names
-    ]
+    )
+    return [result.model_copy(update={"hooked": True}) for result in results]
 
 
 def _paired(

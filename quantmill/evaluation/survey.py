@@ -14,9 +14,11 @@ from quantmill.data.samples import Batch, Samples, open_samples
 from quantmill.data.tensors import Array, Feeds
 from quantmill.errors import BadInput, did_you_mean
 from quantmill.evaluation.metrics import Answers, is_per_token, metric_named
-from quantmill.evaluation.outputs import Pass, as_array, is_single_column, read_output
+from quantmill.evaluation.outputs import Pass, as_array, is_single_column
+from quantmill.evaluation.reading import read_output
 from quantmill.evaluation.records import MetricReading, OutputReading, Survey
 from quantmill.evaluation.running import Runnable
+from quantmill.evaluation.states import hooked_episode, is_fed_back, matching_inputs
 from quantmill.graph.records import Interface, TensorInfo
 
 PREDICTION = "the prediction"  # what a predict hook returns, read as one more output
@@ -61,7 +63,7 @@ def prediction_pass(predictions: Sequence[Any], place: str) -> Pass:
             f"{place}: for a built-in metric, data.predict must return a label, a number or an "
             "array of scores. For anything else, give a metric hook."
         )
-    return Pass({PREDICTION: np.stack(arrays)})
+    return Pass({PREDICTION: np.stack(arrays)}, rows=len(arrays))
 
 
 def take_survey(job: Job, interface: Interface, model: Runnable, samples: Samples) -> Survey:
@@ -83,8 +85,11 @@ def take_survey(job: Job, interface: Interface, model: Runnable, samples: Sample
     if not passes:
         raise BadInput("data.predict never ran the model. It must call model(feeds).")
 
+    states, states_grow = _find_states(job, interface, model, samples, batches[0])
     outputs = {
-        info.name: read_output(info, job.outputs.get(info.name, OutputConfig()), passes)
+        info.name: OutputReading(name=info.name, kind="cache")
+        if info.name in states
+        else read_output(info, job.outputs.get(info.name, OutputConfig()), passes)
         for info in interface.outputs
     }
     first, readable = batches[0], list(outputs.values())
@@ -101,7 +106,7 @@ def take_survey(job: Job, interface: Interface, model: Runnable, samples: Sample
     else:
         labels = [label for batch in batches if batch.labels is not None for label in batch.labels]
         metrics = _infer_metrics(job, readable, answers, labels)
-    metrics = [_as_logits(metric, job, answers) for metric in metrics]
+    metrics = [_as_logits(metric, answers) for metric in metrics]
     outputs |= {m.output.name: m.output for m in metrics if m.output.name in outputs}
 
     rows = sum(batch.size for batch in batches)
@@ -114,7 +119,33 @@ def take_survey(job: Job, interface: Interface, model: Runnable, samples: Sample
         metrics=tuple(metrics),
         batch_size=size,
         output_bytes=output_bytes // rows,
+        states=states,
+        states_grow=states_grow,
     )
+
+
+def _find_states(
+    job: Job, interface: Interface, model: Runnable, samples: Samples, batch: Batch
+) -> tuple[dict[str, str], bool]:
+    """The outputs that are fed back, with their inputs; and whether they grow."""
+    states, grow = {}, False
+    if len(interface.inputs) > 1 and len(interface.outputs) > 1:
+        runs = drive(model, batch)[1] if batch.predict else [(f, model(f)) for f in batch.feeds]
+        feeds, outputs = runs[0]
+        states = matching_inputs(interface, job.outputs, feeds, outputs)
+        grow = any(outputs[name].shape != feeds[taker].shape for name, taker in states.items())
+        if batch.predict:
+            steps = hooked_episode(runs, states)
+            states = {o: i for o, i in states.items() if any(i not in step for step in steps)}
+        elif states and not is_fed_back(model, samples, states, grow):
+            states = {}
+    for name, stated in job.outputs.items():
+        if (stated.kind == "cache" or stated.input) and name not in states:
+            raise BadInput(
+                f"outputs.{name}: no input takes it back, so it is no cache. Name that input in "
+                f"outputs.{name}.input; or remove its kind, and limit it in budget.outputs."
+            )
+    return states, grow
 
 
 def is_batchable(model: Runnable, samples: Samples) -> bool:
@@ -195,7 +226,7 @@ def _perplexity_if_causal(outputs: list[OutputReading], answers: Answers) -> lis
     return []
 
 
-def _as_logits(metric: MetricReading, job: Job, answers: Answers) -> MetricReading:
+def _as_logits(metric: MetricReading, answers: Answers) -> MetricReading:
     """Labels settle the doubt about an output whose columns are read as classes."""
     output = metric.output
     if output.kind == "labels" or not metric.name.startswith(_CLASSIFYING):
@@ -203,8 +234,8 @@ def _as_logits(metric: MetricReading, job: Job, answers: Answers) -> MetricReadi
     array = answers.passes[0].outputs[output.name]
     if len(answers.passes) == 2 or is_single_column(array, output.axis):
         return MetricReading(name=metric.name, output=output, classes=2)
-    if not job.outputs.get(output.name, OutputConfig()).kind:
-        output = output.model_copy(update={"kind": "logits", "doubtful": False})
+    kind = output.kind if output.stated else "logits"
+    output = output.model_copy(update={"kind": kind, "also": (), "exclusive": True})
     is_fixed = metric.name != "perplexity" and (array.ndim > 2 or not output.token_axis)
     return MetricReading(
         name=metric.name, output=output, classes=array.shape[output.axis] * is_fixed

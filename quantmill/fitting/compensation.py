@@ -52,7 +52,12 @@ def _gains(rows: Floats) -> Floats:
     # Few rows show correlations that are not there, so trust them less.
     diagonal = np.einsum("gkk->gk", moments)
     diagonal *= 1.01 + _SHRINK * depth / count
-    diagonal += _DM * diagonal.mean(1, keepdims=True) + _DMED * np.median(diagonal, axis=1, keepdims=True) + 1e-7 * diagonal.max() + 1e-20
+    diagonal += (
+        _DM * diagonal.mean(1, keepdims=True)
+        + _DMED * np.median(diagonal, axis=1, keepdims=True)
+        + 1e-7 * diagonal.max()
+        + 1e-20
+    )
     upper: Floats = scipy.linalg.cholesky(moments, overwrite_a=True, check_finite=False)
     upper /= np.einsum("gkk->gk", upper).copy()[..., None]
     return upper

@@ -24,12 +24,14 @@ from quantmill.planning.site import Site
 from quantmill.transforms.noise import NoiseModel
 from quantmill.transforms.rotation import is_cheap_for
 from quantmill.transforms.smoothing import (
+    Affine,
     Smoothing,
     Source,
     choose_rotation,
     choose_smoothing,
     find_source,
     is_worth_it,
+    smoothing_by_gains,
 )
 
 _ROW_SCALES_PRICE, _MUL_PRICE = 2e-4, 1e-4  # the noise that each must save, over the signal
@@ -51,6 +53,20 @@ def plan_inputs(plan: Plan, site: Site) -> None:
         scalings = {decision.scaling for decision in group}
         if rows and tensor not in plan.smoothing and (site.recipe.smoothing or "" in scalings):
             _plan_input(tensor, group, rows, producers, plan, site)
+        elif not site.statistics and scalings <= {"per-token", "per-tensor"}:
+            _plan_without_data(tensor, [decision.product for decision in group], plan, site)
+
+
+def _plan_without_data(tensor: ir.Value, products: list[Product], plan: Plan, site: Site) -> None:
+    """Only what costs next to nothing, as there is no telling what it saves."""
+    if not _may_smooth(tensor, products, plan, site):
+        return
+    source = _source(tensor, products, {}, plan, site)
+    smoothing = smoothing_by_gains(source) if isinstance(source, Affine) else None
+    if all(map(is_cheap_for, products)):
+        smoothing = replace(smoothing or Smoothing.none(products[0].input_channels), rotates=True)
+    if smoothing:
+        plan.smoothing[tensor] = smoothing
 
 
 def _plan_input(

@@ -11,8 +11,6 @@ from quantmill.evaluation import gate
 from quantmill.evaluation.records import Drift, Evaluation, Latency, MetricResult, Timings
 from quantmill.graph.records import Candidate, LoadedModel
 
-_FASTER = 1.05  # a smaller gain is within what separates one host from the next
-
 
 @dataclass(frozen=True)
 class Entrant:
@@ -63,13 +61,10 @@ class Assessment:
         first = latencies[0] if latencies else None
         if not (entrant.evaluation and entrant.candidate):
             return Standing(entrant, "unchecked", "it was not evaluated", latency=first)
-        judgement = gate.judge(
-            self.job.budget,
-            entrant.evaluation,
-            entrant.candidate.file.size_bytes,
-            [latency.speedup for latency in latencies],
-            self.job.objective,
-        )
+        assert self.model
+        sizes = entrant.candidate.file.size_bytes, self.model.original.size_bytes
+        cost = gate.Cost(*sizes, [latency.speedup for latency in latencies])
+        judgement = gate.judge(self.job.budget, entrant.evaluation, cost, self.job.objective)
         status = "ok" if judgement.passed else "over_budget"
         return Standing(entrant, status, "; ".join(judgement.reasons), judgement, first)
 
@@ -111,40 +106,49 @@ class Assessment:
             return failed[0].reason
         text = "No model meets the budget."
         if near := self.featured:
-            text += f" The nearest miss is {near.name}: {near.reason}."
+            text += f" The nearest miss is {near.name}: {near.reason}.{_why_no_gain(near)}"
         if failed:
             first = next((s for s in failed if s.entrant.bad_input), failed[0])
             text += f" {first.name} failed: {first.reason}"
         return text
 
     def _gains(self, standing: Standing) -> str:
-        assert self.model and standing.entrant.evaluation
+        assert self.model and standing.entrant.evaluation and standing.judgement
         share = standing.size_bytes / self.model.original.size_bytes
         gains = f"{share:.0%} of float's size"
         if standing.latency:
             speedup = standing.latency.speedup
             speed = f"{speedup.estimate:.2f}x float's speed"
-            if speedup.low > 1 and speedup.estimate >= _FASTER:
+            if gate.is_faster(speedup):
                 gains = f"{speed} at {share:.0%} of its size"
             else:
-                plainly = "smaller, not faster" if share < 0.99 else "neither smaller nor faster"
+                is_smaller = share <= gate.SMALLER
+                plainly = "smaller, not faster" if is_smaller else "neither smaller nor faster"
                 gains = (
                     f"{plainly} ({share:.0%} of float's size, {speedup.estimate:.2f}x its speed)"
                 )
-        evaluation = standing.entrant.evaluation
-        if evaluation.metrics:
-            first = evaluation.metrics[0]
-            value, baseline = (f"{v:#.4g}".removesuffix(".") for v in (first.value, first.baseline))
-            return f"{gains}, with {first.name} {value} against {baseline}"
-        return f"{gains}, with {_figure(main_drifts(evaluation)[0])}"
+        if metrics := standing.entrant.evaluation.metrics:
+            worst = max(metrics, key=self._share_of_limit)
+            value, baseline = (f"{v:#.4g}".removesuffix(".") for v in (worst.value, worst.baseline))
+            text = f"{gains}, with {worst.name} {value} against {baseline}"
+            if worst.name in standing.judgement.left_to_drift:
+                text += ". The data is too small to tell that drop from zero, so drift decided"
+            return text
+        drifts = [check for check in standing.judgement.checks if check.topic != "cost"]
+        if not drifts:
+            return f"{gains}, with empty outputs"
+        return f"{gains}. Nearest to its limit is {max(drifts, key=lambda c: c.used).text}"
+
+    def _share_of_limit(self, result: MetricResult) -> float:
+        return max(check.used for check in gate.metric_checks(result, self.job.budget, "estimate"))
 
     @property
     def remarks(self) -> list[str]:
         if not (self.featured and (entrant := self.featured.entrant).evaluation):
             return []
         evaluation, candidate, name = entrant.evaluation, entrant.candidate, entrant.name
-        checks = self.featured.judgement.checks if self.featured.judgement else ()
-        hangs_on_metrics = all(check.passed or check.topic == "metric" for check in checks)
+        judgement = self.featured.judgement or gate.Judgement(())
+        hangs_on_metrics = all(c.passed or c.topic == "metric" for c in judgement.checks)
         remarks = [
             f"The data is too small to tell whether {result.name} stays within its budget: "
             f"{evaluation.samples} samples put the drop between {result.drop.low:.2%} and "
@@ -171,10 +175,10 @@ class Assessment:
             remarks.append("The model has random operators. Each model was given the same noise.")
         if not self.winner:
             remarks += [
-                f"{found.output.name} may be logits or values, so it was judged as both. "
-                "State its kind under outputs."
+                f"{found.output.name} may be {' or '.join(found.output.kinds)}, so it was held to "
+                "the limits of each. State its kind under outputs."
                 for found in evaluation.drifts
-                if found.output.doubtful
+                if found.output.also and judgement.drift_used > 1
             ]
         return remarks
 
@@ -190,11 +194,15 @@ def main_drifts(evaluation: Evaluation) -> list[Drift]:
     return [found for found in drifts if found.output.kind != "cache"] or drifts
 
 
-def _figure(found: Drift) -> str:
-    if found.output.kind == "logits" and found.kl is not None:
-        return f"KL {found.kl:.2g}"
-    if found.cosine_distance is not None:
-        return f"cosine {1 - found.cosine_distance:.5f}"
-    if found.sqnr_db is not None:
-        return f"an SQNR of {found.sqnr_db:.1f} dB"
-    return "empty outputs" if found.agreement is None else f"{found.agreement:.1%} agreement"
+def _why_no_gain(standing: Standing) -> str:
+    """A sentence for a model that is refused as neither smaller nor faster."""
+    checks = standing.judgement.checks if standing.judgement else ()
+    entrant = standing.entrant
+    if not (entrant.recipe and entrant.candidate and any(c.key == "gain" for c in checks)):
+        return ""
+    notes = entrant.candidate.notes()
+    if any(note.weights or note.precision in ("weights", "fp16") for note in notes):
+        cause = "Too little of the file is weights that could be quantized within the budget"
+    else:
+        cause = "The model has no float32 layer whose weights can be quantized"
+    return f" {cause}. To publish it all the same, state budget.min_speedup or max_size_mb."

@@ -51,12 +51,12 @@ def emit_product(wiring: Wiring, product: Product, per_token: bool) -> None:
 def _data(wiring: Wiring, product: Product) -> ir.Value:
     is_rounded = product.data in wiring.plan.rounded and product.data not in wiring.plan.smoothing
     data = wiring.float_for(product.data, product.node) if is_rounded else None
-    return data or wiring.smoothed(product.data)
+    data, smoothing = data or wiring.smoothed(product.data), wiring.plan.smoothing.get(product.data)
+    return wiring.rotated(data) if smoothing and smoothing.rotates else data
 
 
 def _as_a_whole(wiring: Wiring, product: Product) -> Quantized:
-    data, smoothing = _data(wiring, product), wiring.plan.smoothing.get(product.data)
-    data = wiring.rotated(data) if smoothing and smoothing.rotates else data
+    data = _data(wiring, product)
     node = ir.node("DynamicQuantizeLinear", [data], num_outputs=3)
     node.name = wiring.fresh(f"{data.name}_QuantizeLinear")
     for value, role in zip(node.outputs, ("quantized", "scale", "zero_point"), strict=True):

@@ -4,14 +4,15 @@ from collections.abc import Collection
 
 from quantmill.config.recipe import Recipe
 from quantmill.evaluation import gate
-from quantmill.evaluation.records import Interval
 from quantmill.planning.half import WEIGHTED
-from quantmill.search.presets import derive, integer_presets, storage_presets
+from quantmill.search.presets import derive, integer_presets, storage_presets, unclipped_presets
 from quantmill.search.ranking import movable_layers
 from quantmill.search.repair import repair
 from quantmill.search.trials import Bench, Goal, Trial
 
-_FASTER = 1.02  # integers that gain less are not worth their error
+# After so many refusals, what the search data lacks may be the cause: give up calibrated ranges,
+# and then integer arithmetic.
+_UNCLIPPED_FROM, _STORED_FROM = 2, 3
 _FAR = 30  # times the allowed error
 
 
@@ -31,18 +32,33 @@ class Search:
         return found or min(self._bench.tried, key=self._miss)
 
     def _in_integers(self) -> Trial | None:
-        trials = list(map(self._bench.trial, integer_presets(self._auto, self._op_types)))
+        trials = list(map(self._bench.trial, self._integer_presets()))
+        if not trials:
+            return None
         accurate = [trial for trial in trials if self._goal.strain(trial) <= 1]
         nearest = min(trials, key=self._goal.strain)
-        if not accurate and self._bench.speedup(nearest) > _FASTER:
+        if not accurate and self._is_faster(nearest):
             accurate = [repaired] if (repaired := self._repaired(self._by_token(nearest))) else []
-        contenders = {}
-        for index, trial in enumerate(accurate):
-            if self._miss(trial) <= 1 and (speedup := self._bench.speedup(trial)) > _FASTER:
-                interval = Interval(estimate=speedup, low=speedup, high=speedup)
-                contenders[str(index)] = gate.Contender(trial.drift, trial.size_bytes, interval)
+        contenders = {
+            str(index): gate.Contender(trial.drift, trial.size_bytes, self._bench.speedup(trial))
+            for index, trial in enumerate(accurate)
+            if self._miss(trial) <= 1 and self._is_faster(trial)
+        }
         winner = gate.winner(contenders, self._goal.objective)
         return None if winner is None else accurate[int(winner)]
+
+    def _integer_presets(self) -> list[Recipe]:
+        caution, usual = self._goal.caution, integer_presets(self._auto, self._op_types)
+        if caution >= _STORED_FROM and self._goal.min_speedup <= 1:
+            return []
+        if caution >= _UNCLIPPED_FROM:
+            return unclipped_presets(self._auto, self._op_types) or usual
+        return usual
+
+    def _is_faster(self, trial: Trial) -> bool:
+        """At float's speed, stored weights are the more accurate; unless the job asks for less."""
+        speedup = self._bench.speedup(trial)
+        return gate.is_faster(speedup) or 1 < self._goal.min_speedup <= speedup.estimate
 
     def _by_token(self, trial: Trial) -> Trial:
         """Scales for each token cost less time than any layer in float, if they help."""
@@ -88,4 +104,5 @@ class Search:
         if miss > 1 or not goal.min_speedup:
             return miss
         is_float_speed = trial.recipe.base in ("weights-int8", "fp16")
-        return max(miss, goal.min_speedup / (1 if is_float_speed else self._bench.speedup(trial)))
+        speedup = 1 if is_float_speed else self._bench.speedup(trial).estimate
+        return max(miss, goal.min_speedup / speedup)

@@ -16,11 +16,21 @@ def derive(auto: Recipe, base: Preset, **settings: Any) -> Recipe:
 
 def integer_presets(auto: Recipe, op_types: Collection[str]) -> list[Recipe]:
     static = derive(auto, "static", per_token="auto")
-    if "Conv" in op_types or _stated(auto).keys() & {*STATIC_ONLY, "overrides", "range"}:
+    if _needs_static(auto, op_types):
         return [static]
-    attends = any(op_type == "Softmax" or "Attention" in op_type for op_type in op_types)
+    if any(op_type == "Softmax" or "Attention" in op_type for op_type in op_types):
+        return [derive(auto, "dynamic")]
     # Without attention, products may follow each other with no float between them.
-    return [derive(auto, "dynamic"), *([] if attends else [static])]
+    return [derive(auto, "dynamic"), static]
+
+
+def unclipped_presets(auto: Recipe, op_types: Collection[str]) -> list[Recipe]:
+    """Those with no calibrated range, which rows unlike the search data could exceed."""
+    return [] if _needs_static(auto, op_types) else [derive(auto, "dynamic", per_token="always")]
+
+
+def _needs_static(auto: Recipe, op_types: Collection[str]) -> bool:
+    return "Conv" in op_types or bool(_stated(auto).keys() & {*STATIC_ONLY, "overrides", "range"})
 
 
 def storage_presets(auto: Recipe, op_types: Collection[str]) -> list[Recipe]:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from quantmill.config.budget import DEFAULT_MIN_SPEEDUP, Budget
+from quantmill.config.budget import Budget
 from quantmill.config.recipe import Recipe
 from quantmill.evaluation import gate
-from quantmill.evaluation.records import Evaluation
+from quantmill.evaluation.records import Evaluation, Interval
 from quantmill.graph.records import Candidate
 
 _MARGIN = 0.75  # of a drift limit, as calibration may have seen the search data, unlike the gate's
@@ -39,7 +39,7 @@ class Bench(Protocol):
     def probe(self, recipe: Recipe) -> Evaluation:
         """On a few samples."""
 
-    def speedup(self, trial: Trial) -> float:
+    def speedup(self, trial: Trial) -> Interval:
         """Over float, in the setup where that is lowest."""
 
     def saved_ms(self, trial: Trial) -> dict[str, float]:
@@ -53,11 +53,11 @@ class Goal:
     budget: Budget
     objective: str
     max_drift: float = math.inf  # lowered when the gate has refused an earlier choice
+    caution: int = 0  # how many choices it has refused
 
     @property
     def min_speedup(self) -> float:
-        default = DEFAULT_MIN_SPEEDUP if self.objective == "latency" else 0
-        return default if self.budget.min_speedup is None else self.budget.min_speedup
+        return gate.least_speedup(self.budget, self.objective)
 
     def strain(self, trial: Trial) -> float:
         """The error over what is allowed, in terms of noise power."""
@@ -74,5 +74,5 @@ class Goal:
 
     def damage(self, evaluation: Evaluation) -> float:
         """A figure that is about the sum of what each layer adds to it."""
-        limited = gate.judge(self.budget, evaluation).drift_used
+        limited = gate.judge(self.budget, evaluation).worst("drift")
         return min(limited or gate.drift(evaluation), _WORST)

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from quantmill.config.budget import DriftLimits
 from quantmill.config.job import Job
 from quantmill.config.metrics import MetricHook
 from quantmill.data.fingerprint import fingerprint
 from quantmill.errors import BadInput, did_you_mean
-from quantmill.evaluation.gate import usable_limits
 from quantmill.evaluation.keys import comparison_parts
+from quantmill.evaluation.limits import usable_limits
 from quantmill.evaluation.records import Checked
 from quantmill.graph.records import LoadedModel
 from quantmill.steps.validate_overrides import validate_overrides
@@ -72,7 +73,7 @@ def _unusable_limits(job: Job, checked: Checked) -> list[str]:
     cure = f"The job reads {kinds}; state another kind under outputs, or another limit."
     problems += [
         f"{key}: no output has this figure. {cure}"
-        for key in ("max_kl", "max_cosine_distance", "min_sqnr_db", "min_agreement")
+        for key in DriftLimits.model_fields
         if getattr(budget, key) is not None and not any(key in keys for keys in usable.values())
     ]
     for name, limits in budget.outputs.items():

@@ -80,8 +80,10 @@ def _try_recipe(run: Runner, model: LoadedModel, given: Recipe) -> Outcome:
         if not outcome.evaluation or judge(run.job.budget, outcome.evaluation).passed:
             break
         safer = _try_once(run, model, given, caution)
-        if safer.error or safer.recipe == outcome.recipe:
+        if safer.error:
             break
+        if safer.recipe == outcome.recipe:
+            continue
         renamed = outcome.recipe.model_copy(update={"name": f"{given.name}-refused-{caution}"})
         refused = (*outcome.refused, outcome.model_copy(update={"recipe": renamed, "refused": ()}))
         outcome = safer.model_copy(update={"refused": refused})

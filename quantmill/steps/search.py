@@ -7,7 +7,7 @@ from typing import Any
 from quantmill.config.job import Job
 from quantmill.config.recipe import Recipe
 from quantmill.data.fingerprint import fingerprint
-from quantmill.evaluation.keys import comparison_parts
+from quantmill.evaluation.keys import comparison_parts, timing_parts
 from quantmill.graph.records import LoadedModel
 from quantmill.store import Entry, Store
 
@@ -32,7 +32,8 @@ def _choice(store: Store, job: Job, model: LoadedModel, auto: Recipe, caution: i
             if not before["meets_goal"]:
                 return before
             max_drift = before["drift"] / (1 + caution)
-        goal, op_types = Goal(job.budget, job.objective, max_drift), model.catalog().op_types()
+        goal = Goal(job.budget, job.objective, max_drift, caution)
+        op_types = model.catalog().op_types()
         trial = Search(auto, op_types, goal, StoreBench(store, job, model)).choose()
         recipe = trial.recipe.model_dump(mode="json")
         return {"recipe": recipe, "drift": trial.drift, "meets_goal": goal.strain(trial) <= 1}
@@ -44,6 +45,7 @@ def _choice(store: Store, job: Job, model: LoadedModel, auto: Recipe, caution: i
         calibration=fingerprint(job.data, "calibration"),
         recipe=auto.model_dump(mode="json", exclude={"name"}),
         job=job.model_dump(mode="json", include=wishes),
+        timing=timing_parts(job, model),
         caution=caution,
     )
     return store.fetch(key, build)

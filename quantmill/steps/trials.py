@@ -13,7 +13,7 @@ from quantmill.data.fingerprint import fingerprint
 from quantmill.evaluation.keys import comparison_parts, timing_parts
 from quantmill.evaluation.latency import setups
 from quantmill.evaluation.profile import ms_by_node, node_times
-from quantmill.evaluation.records import Evaluation
+from quantmill.evaluation.records import Evaluation, Interval
 from quantmill.evaluation.reference import Reference
 from quantmill.evaluation.running import kernel_config
 from quantmill.graph.records import MODEL_NAME, LoadedModel
@@ -24,6 +24,7 @@ from quantmill.steps.rewrite import rewrite, write_quantized
 from quantmill.store import Store
 
 _TRIAL_ROWS, _PROBE_ROWS = 128, 24
+_UNTIMED = Interval(estimate=1e-9, low=0, high=0)
 
 
 class StoreBench:
@@ -51,13 +52,14 @@ class StoreBench:
         with listening(lambda *_: None):
             return self._compare(recipe, _PROBE_ROWS, write)
 
-    def speedup(self, trial: Trial) -> float:
+    def speedup(self, trial: Trial) -> Interval:
         timings = measure(self._store, self._job, self._model, {"trial": trial.candidate.file})
-        found = [setup.models.get("trial") for setup in timings.setups]
-        return min((latency.speedup.estimate if latency else 1e-9 for latency in found), default=1)
+        found = (setup.models.get("trial") for setup in timings.setups)
+        speedups = (latency.speedup if latency else _UNTIMED for latency in found)
+        return min(speedups, key=lambda speedup: speedup.estimate)
 
     def saved_ms(self, trial: Trial) -> dict[str, float]:
-        parts = timing_parts(self._job, self._model)
+        parts = timing_parts(self._job, self._model) | {"rows": self._key_parts}
         key = self._store.key("savings", candidate=trial.candidate.file.digest, **parts)
         return dict(self._store.fetch(key, lambda _: self._profile(trial)).value)
 

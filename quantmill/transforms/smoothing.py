@@ -16,6 +16,7 @@ from quantmill.transforms.noise import Floats, NoiseModel
 # Exponents of each channel's range and of its weights' size.
 _STRENGTHS = [(0.25, 0), (0.5, 0), (0.7, 0), (0.85, 0), (0.3, 0.3), (0.5, 0.5), (0.7, 0.3)]
 _FAINTEST = 1 / 256  # of the widest channel; a quiet channel may wake up on other data
+_LOUD, _GAIN_STRENGTH = 4, 0.75  # times the median gain; the best for DistilGPT-2's last norm
 _WORTH_FOLDING, _WORTH_A_NODE = 0.95, 0.75  # the share of the noise that may be left
 
 
@@ -84,6 +85,17 @@ def choose_rotation(model: NoiseModel, source: Source | None) -> tuple[Smoothing
     noises = ((model.of_rotated(o.scale, o.shift), o) for o in _options(model, source))
     least, best = min(noises, key=lambda pair: pair[0])
     return replace(best, rotates=True), least
+
+
+def smoothing_by_gains(source: Affine) -> Smoothing | None:
+    """Without data, a norm's own gains and offsets tell which of its channels are loud."""
+    places = filter(None, [source.scale, source.shift])
+    sizes = np.linalg.norm([constant_array(node.inputs[index]) for node, index in places], axis=0)
+    excess = sizes / (np.median(sizes) or np.inf)
+    if not _LOUD < excess.max() < np.inf:
+        return None
+    scale = (excess.clip(min=1) ** _GAIN_STRENGTH).astype(np.float32)
+    return Smoothing(scale, np.zeros_like(scale), source)
 
 
 def is_worth_it(noise: float, plain_noise: float, adds_node: bool) -> bool:

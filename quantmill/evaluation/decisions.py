@@ -1,0 +1,118 @@
+"""How many of float's decisions a model keeps: classes, tags and nearest neighbours."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from quantmill.data.tensors import Array
+from quantmill.evaluation.intervals import least_share
+from quantmill.evaluation.outputs import NARROW
+from quantmill.evaluation.records import Kept
+from quantmill.evaluation.spread import Tags
+
+MAX_NEIGHBOURS = 1024  # rows among which they are sought
+
+
+@dataclass
+class Votes:
+    """How often each answer was given: by float, by the model, and by both at once."""
+
+    expected: Counter[Hashable] = field(default_factory=Counter)
+    actual: Counter[Hashable] = field(default_factory=Counter)
+    both: Counter[Hashable] = field(default_factory=Counter)
+    # The rows in which float gave it. The pixels or tokens of one row are no separate evidence.
+    rows: Counter[Hashable] = field(default_factory=Counter)
+
+    def add(self, other: "Votes") -> None:
+        self.expected.update(other.expected)
+        self.actual.update(other.actual)
+        self.both.update(other.both)
+        self.rows.update(other.rows)
+
+    def worst(self, row_count: int, usual: set[Hashable]) -> Kept | None:
+        """The answer that suffers most, or all those together that are not `usual`."""
+        certainty = 1 + math.sqrt(2 * math.log(max(len(self.expected), 1)))  # the worst of many
+        found = [self._kept(str(name), [name], row_count, certainty) for name in self.expected]
+        others = [name for name in self.expected | self.actual if name not in usual]
+        if any(name in self.expected for name in others):
+            what = str(others[0]) if len(others) == 1 else "the less usual answers"
+            found.append(self._kept(what, others, row_count, 1))
+        return min(found, key=lambda kept: kept.at_most, default=None)
+
+    def _kept(self, what: str, names: list[Hashable], row_count: int, certainty: float) -> Kept:
+        """The lower of recall and precision."""
+        expected, actual, both, rows = (
+            sum(counts[name] for name in names)
+            for counts in (self.expected, self.actual, self.both, self.rows)
+        )
+        share = both / max(expected, actual)
+        evidence = min(rows * max(actual / expected, 1), row_count)
+        return Kept(what=what, share=share, at_most=1 - least_share(1 - share, evidence, certainty))
+
+
+def class_votes(expected: Array, actual: Array, rows: Array) -> Votes:
+    """Each of these is flat: an answer for each unit, and the row that it is in."""
+    answers, index = np.unique(np.concatenate([expected, actual]), return_inverse=True)
+    a, b = np.split(index, 2)
+    in_rows = np.unique(rows * len(answers) + a) % len(answers)
+    names = [f"class {answer}" for answer in answers.tolist()]
+    counts = (np.bincount(x, minlength=len(answers)) for x in (a, b, a[a == b], in_rows))
+    return Votes(*(_counter(names, each) for each in counts))
+
+
+def worst_class(votes: Votes, row_count: int) -> Kept | None:
+    return votes.worst(row_count, {name for name, _ in votes.expected.most_common(1)})
+
+
+_WHOLE_ROWS = "the rows' whole sets of tags"
+
+
+def tag_votes(tags: Tags, expected: Array, actual: Array, rows: Array) -> Votes:
+    """For [units, ...] arrays, and the row of each unit."""
+    a, b = (
+        np.moveaxis(x, tags.axis, -1).reshape(len(x), -1, tags.length)[..., tags.columns]
+        >= tags.thresholds
+        for x in (expected, actual)
+    )
+    starts, votes = np.flatnonzero(np.diff(rows, prepend=-1)), Votes()
+    for word, (own, other) in {"yes": (a, b), "no": (~a, ~b)}.items():
+        names = [f"{word} in column {column}" for column in tags.columns.tolist()]
+        in_rows = np.logical_or.reduceat(own.any(1), starts).sum(0)
+        counts = (own.sum((0, 1)), other.sum((0, 1)), (own & other).sum((0, 1)), in_rows)
+        votes.add(Votes(*(_counter(names, each) for each in counts)))
+    if a.shape[:2] == (len(starts), 1) and tags.length < NARROW:
+        counts = (len(a), len(a), (a == b).all((1, 2)).sum(), len(a))
+        votes.add(Votes(*(Counter({_WHOLE_ROWS: int(count)}) for count in counts)))
+    return votes
+
+
+def worst_tag(votes: Votes, row_count: int) -> Kept | None:
+    """In each column the commoner of yes and no is the usual answer."""
+    usual: dict[str, Hashable] = {}
+    for name, _ in votes.expected.most_common():
+        usual.setdefault(str(name).partition(" ")[2], name)
+    return votes.worst(row_count, set(usual.values()))
+
+
+def _counter(names: list[str], counts: Array) -> Counter[Hashable]:
+    return Counter({names[index]: int(counts[index]) for index in np.flatnonzero(counts)})
+
+
+def neighbours_kept(expected: Array, actual: Array) -> Kept:
+    """The share of [rows, features] whose nearest other row, by cosine, is still the nearest."""
+    before, after = (_distances(vectors) for vectors in (expected, actual))
+    chosen = np.take_along_axis(before, after.argmin(1)[:, None], 1)[:, 0]
+    share = float(np.mean(chosen <= before.min(1) + 1e-12))  # of equal rows, any will do
+    at_most = 1 - least_share(1 - share, len(expected), 1)
+    return Kept(what="nearest neighbours", share=share, at_most=at_most)
+
+
+def _distances(vectors: Array) -> Array:
+    unit = vectors.astype(np.float64)
+    unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-300)
+    distances = 1 - unit @ unit.T
+    np.fill_diagonal(distances, np.inf)
+    return np.asarray(distances)

@@ -1,0 +1,129 @@
+"""Work out what each output is. Its values are evidence; its name can only add checks."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from quantmill.config.metrics import Kind, OutputConfig
+from quantmill.data.tensors import Array
+from quantmill.errors import BadInput
+from quantmill.evaluation.outputs import NARROW, WIDEST_EMBEDDING, Pass, is_single_column
+from quantmill.evaluation.records import OutputReading
+from quantmill.graph.records import TensorInfo
+
+_EMBEDDING = re.compile(r"embed|hidden|pool|feature|encoding", re.IGNORECASE)
+_NARROWEST_EMBEDDING = 32
+_WIDEST_LOGITS = 20  # a row with a greater standard deviation is no input to a softmax
+_ROWS_STUDIED = 256  # tokens or pixels, of each run
+
+
+def read_output(info: TensorInfo, stated: OutputConfig, passes: Sequence[Pass]) -> OutputReading:
+    seen = [each.outputs[info.name] for each in passes]
+    first = seen[0]
+    if stated.axis is not None and not -first.ndim <= stated.axis < first.ndim:
+        raise BadInput(f"outputs.{info.name}.axis is {stated.axis}, but its rank is {first.ndim}.")
+    token_axis = _token_axis(info, passes)
+    if first.dtype.kind != "f":
+        if stated.kind not in (None, "labels") and first.dtype.kind not in "iu":
+            raise BadInput(f"outputs.{info.name} holds no numbers, so its kind must be labels.")
+        return OutputReading(name=info.name, kind=stated.kind or "labels", token_axis=token_axis)
+
+    is_picture = first.ndim > 3 and first.shape[-1] >= first.shape[1]
+    axis = stated.axis if stated.axis is not None else 1 if is_picture else -1
+    axis = axis % first.ndim - first.ndim
+    rows = [_some_rows(array, axis) for array in seen if array.size]
+    is_single = is_single_column(first, axis)
+    in_unit_range = all(np.all((x >= 0) & (x <= 1)) for x in seen)
+    is_softmax = not is_single and in_unit_range and _sum_to_one(rows)
+    is_log_softmax = not is_single and all(np.all(x <= 0) for x in rows)
+    is_log_softmax = is_log_softmax and _sum_to_one([np.exp(x) for x in rows])
+
+    kinds: list[Kind]
+    if stated.kind:
+        kinds = [stated.kind]
+    elif is_single or not rows:
+        kinds = ["values"]
+    elif is_softmax or is_log_softmax:
+        kinds = ["logits"]
+    else:
+        is_flat = first.ndim == 2 or token_axis is not None
+        kinds = _with_hint(_possible_kinds(rows, is_flat, in_unit_range), info.name, in_unit_range)
+    return OutputReading(
+        name=info.name,
+        kind=kinds[0],
+        also=tuple(kinds[1:]),
+        stated=bool(stated.kind),
+        axis=axis,
+        token_axis=token_axis,
+        single_column=is_single and (first.ndim > 1 or len(first) == passes[0].rows),
+        probabilities=in_unit_range and (is_single or is_softmax),
+        exclusive=is_softmax or is_log_softmax or first.shape[axis] > WIDEST_EMBEDDING,
+    )
+
+
+def _some_rows(array: Array, axis: int) -> Array:
+    """[rows, columns]"""
+    rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
+    return rows[:: math.ceil(len(rows) / _ROWS_STUDIED)]
+
+
+def _sum_to_one(rows: list[Array]) -> bool:
+    return all(np.allclose(x.sum(1), 1, atol=2e-3) for x in rows)
+
+
+@np.errstate(all="ignore")
+def _possible_kinds(rows: list[Array], is_flat: bool, in_unit_range: bool) -> list[Kind]:
+    """All that the values leave open. `is_flat`: there is one row for each sample or token."""
+    if in_unit_range:
+        return ["values"]
+    width = rows[0].shape[1]
+    known = [np.ma.masked_outside(np.ma.masked_invalid(x), -1e4, 1e4) for x in rows]  # or masks
+    deviations = np.ma.concatenate([x.std(1) for x in known])
+    leads = np.ma.concatenate([x.max(1) - x.mean(1) for x in known])
+    could_be_logits = any((x < 0).any() for x in rows) and deviations.mean() <= _WIDEST_LOGITS
+    if width < NARROW:
+        # Unlike a picture's colours, a pixel's classes differ by enough to decide something.
+        decides = is_flat or np.ma.median(leads) >= 1
+        kinds: list[Kind] = ["values", "logits"] if could_be_logits and decides else ["values"]
+    elif could_be_logits and _picks_one_of_many(rows, leads, deviations):
+        return ["logits"]
+    else:
+        kinds = ["values"]
+    is_vector = is_flat and _NARROWEST_EMBEDDING <= width <= WIDEST_EMBEDDING
+    return [*kinds, "embedding"] if is_vector else kinds
+
+
+def _picks_one_of_many(rows: list[Array], leads: Array, deviations: Array) -> bool:
+    """Does one column stand out of each row further than chance would, and not always the same?"""
+    width = rows[0].shape[1]
+    by_chance = math.sqrt(2 * math.log(width))  # the greatest of that many normal values
+    stands_out = np.ma.median(leads / deviations) > by_chance or width > WIDEST_EMBEDDING
+    is_confident = np.ma.median(leads) > math.log(width) - 1
+    _, wins = np.unique(np.concatenate([x.argmax(1) for x in rows]), return_counts=True)
+    return bool(stands_out and is_confident and wins.max() <= 0.8 * wins.sum())
+
+
+def _with_hint(kinds: list[Kind], name: str, in_unit_range: bool) -> list[Kind]:
+    hint: list[Kind] = []
+    if "logit" in name.lower():
+        hint = [] if in_unit_range else ["logits"]
+    elif _EMBEDDING.search(name):
+        hint = ["embedding", "values"]
+    return list(dict.fromkeys(hint + kinds))
+
+
+def _token_axis(info: TensorInfo, passes: Sequence[Pass]) -> int | None:
+    rank = passes[0].outputs[info.name].ndim
+    if rank < 2:
+        return None
+    if rank == 2:  # its width may equal a fixed number of tokens by accident
+        is_fixed = bool(info.shape) and isinstance((info.shape or ())[-1], int)
+        if is_fixed and not re.search("start|end", info.name):
+            return None
+    for each in passes:
+        tokens = each.tokens if each.mask is None else each.mask
+        if tokens is None or each.outputs[info.name].shape[:2] != tokens.shape:
+            return None
+    return 1
