@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from quantmill.calibration.statistics import Statistics
 from quantmill.concurrency import core_count, in_order
 from quantmill.fitting.layer import Fitted, fit_layer, study_inputs
+from quantmill.graph.values import constant_array
 from quantmill.numerics.types import NumberType
 from quantmill.planning.plan import Layer, Plan
 from quantmill.progress import track
@@ -27,7 +28,7 @@ _MOST_THREADS = 4  # each holds one layer's covariance
 def fit_layers(
     plan: Plan, statistics: Statistics | None, store: Store, context: object
 ) -> dict[Layer, Fitted]:
-    """`context` stands for the float graph and the data, in the store's keys."""
+    """`context` stands for the float graph and the data, which decide the statistics."""
     families: defaultdict[object, list[Layer]] = defaultdict(list)
     for layer in plan.layers.values():
         families[_input_settings(layer) or layer.weight].append(layer)
@@ -39,7 +40,7 @@ def fit_layers(
         done: dict[str, Fitted] = {}
         fits = {}
         for layer in layers:
-            key = store.key("fit", context=context, layer=_settings(layer))
+            key = _key(store, layer, context)
             if key not in done:
                 fit = partial(lambda layer: fit_layer(layer, inputs()), layer)
                 done[key] = _stored(store, key, fit) if _is_costly(layer) else fit()
@@ -65,7 +66,11 @@ def _is_costly(layer: Layer) -> bool:
 
 
 def _digest(*arrays: Any) -> str:
-    return xxhash.xxh3_64_hexdigest(b"".join(array.tobytes() for array in arrays))
+    digest = xxhash.xxh3_128()
+    for array in map(np.asarray, arrays):
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ravel(array).view(np.uint8).data)  # no copy of a large weight
+    return digest.hexdigest()
 
 
 def _input_settings(layer: Layer) -> tuple[object, ...]:
@@ -77,10 +82,17 @@ def _input_settings(layer: Layer) -> tuple[object, ...]:
     return layer.product.input_key, smoothing, layer.format.compensated, layer.corrects_bias
 
 
-def _settings(layer: Layer) -> list[object]:
-    pinned = layer.pinned and _digest(layer.pinned.scale, layer.pinned.zero_point)
-    layout, weights = asdict(layer.layout), asdict(layer.format)
-    return [layer.weight.name, layout, weights, pinned, _input_settings(layer)]
+def _key(store: Store, layer: Layer, context: object) -> str:
+    """Name a fit by what decides it: the weight's values, not the name that a graph gives them."""
+    inputs = _input_settings(layer)
+    return store.key(
+        "fit",
+        weight=_digest(constant_array(layer.weight)),
+        layout=asdict(layer.layout),
+        format=asdict(layer.format),
+        pinned=layer.pinned and _digest(layer.pinned.scale, layer.pinned.zero_point),
+        inputs=inputs and [context, inputs],
+    )
 
 
 def _stored(store: Store, key: str, fit: Callable[[], Fitted]) -> Fitted:

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import ArrayLike
 
 from quantmill.graph.building import Builder
 from quantmill.graph.products import is_float, name_of, product_of
@@ -11,7 +12,11 @@ from quantmill.graph.values import all_graphs, constant_array, input_at, is_op
 
 
 def simplify_gemms(model: ir.Model, excluded: Container[str] = ()) -> None:
-    """Move `transA`, `alpha` and any bias but a constant vector into nodes of their own."""
+    """Move `transA`, `alpha` and any bias but a constant vector into nodes of their own.
+
+    What is made for a Gemm is named after it alone. Calibration excludes nothing, so a name that
+    depended on other nodes would find another tensor's statistics.
+    """
 
     def is_irregular(node: ir.Node) -> bool:
         return (
@@ -40,15 +45,18 @@ def _spell_out(builder: Builder, node: ir.Node) -> None:
         result.dtype = ir.DataType.FLOAT
         return result
 
+    def constant(values: ArrayLike, role: str) -> ir.Value:
+        return builder.constant(values, f"{node.name}_{role}", shared=False)
+
     def scaled(value: ir.Value, attribute: str) -> ir.Value:
         factor = np.float32(node.attributes.get_float(attribute, 1.0))
-        return value if factor == 1 else op("Mul", value, builder.constant(factor, attribute))
+        return value if factor == 1 else op("Mul", value, constant(factor, attribute))
 
     left, right, bias = node.inputs[0], node.inputs[1], input_at(node, 2)
     has_weight = constant_array(right) is not None
     if node.attributes.get_int("transA", 0):
         given = constant_array(left)
-        left = op("Transpose", left) if given is None else builder.constant(given.T, "transposed")
+        left = op("Transpose", left) if given is None else constant(given.T, "transposed")
     transposed = node.attributes.get_int("transB", 0)
     if transposed and not has_weight:
         right = op("Transpose", right)
