@@ -93,7 +93,8 @@ def _from_url(store: Store, url: str) -> ModelFile:
     from fsspec.core import url_to_fs
 
     try:
-        remote, path = url_to_fs(url)
+        # A worker outlives a run, and what an earlier instance remembers would hide a new file.
+        remote, path = url_to_fs(url, skip_instance_cache=True)
     except (ValueError, ImportError) as error:
         raise BadInput(f"{redact(url)} cannot be opened: {redact(str(error))}") from None
 
@@ -103,12 +104,13 @@ def _from_url(store: Store, url: str) -> ModelFile:
             remote.get_file(name, str(target))
 
     def fetch(names: list[str], build: Callable[[Path], Any]) -> Entry:
-        versions = []
+        versions, sizes = [], []
         for name in names:
             with _reaching(url, name):
                 info = {key.lower(): str(value) for key, value in remote.info(name).items()}
             versions.append([info[field] for field in _VERSION_FIELDS if field in info])
-        key = store.key("download", url=url, versions=versions)
+            sizes.append(info.get("size"))  # a time may be too coarse to show a change
+        key = store.key("download", url=url, versions=versions, sizes=sizes)
         if all(versions):
             return store.fetch(key, build)
         with store.computing(key):  # nothing tells whether the stored copy is current

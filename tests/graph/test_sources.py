@@ -7,10 +7,12 @@ from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from quantmill.errors import BadInput, TransientFault
 from quantmill.graph.files import write_model
@@ -175,3 +177,22 @@ def test_gigabytes_load_in_300_mb_inline_or_external(store, tmp_path, layers, dt
         assert size == pytest.approx(layers * width * width * 4, rel=0.001)
     finally:
         shutil.rmtree(tmp_path)
+
+
+class Bucket(MemoryFileSystem):
+    """Answers from what it has seen, as object stores' file systems do."""
+
+    protocol = "bucket"
+
+    def info(self, path, **options):
+        seen = vars(self).setdefault("seen", {})
+        return seen.setdefault(path, super().info(path, **options))
+
+
+def test_a_model_that_another_process_replaces_is_seen(store, tmp_path):
+    fsspec.register_implementation("bucket", Bucket, clobber=True)
+    url, digests = f"bucket://{tmp_path.name}/net.onnx", set()
+    for gain in (1, 2):
+        Bucket(skip_instance_cache=True).pipe_file(url, save(tmp_path, gain=gain).read_bytes())
+        digests.add(load_model(store, url).original.digest)
+    assert len(digests) == 2
