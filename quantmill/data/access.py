@@ -5,6 +5,7 @@ import os
 import posixpath
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -23,6 +24,8 @@ from quantmill.store.hashing import file_digest
 _BLOCK_BYTES = 1 << 20
 _LFS_POINTER = b"version https://git-lfs"
 _LITTER = (".", "__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
+_SETTLED_NS = 2 * 10**9  # some file systems count time in steps of this
+_MOST_REMEMBERED = 1 << 16  # files
 
 
 @contextmanager
@@ -56,9 +59,11 @@ def beside(folder: str, name: str) -> str:
 def _remote(url: str) -> tuple[Any, str]:
     from fsspec.core import url_to_fs
 
-    # A worker outlives a run, and a listing that it remembered would hide new data.
+    # A worker outlives a run, and a listing that it remembered would hide new data. Some file
+    # systems, such as the Hub's, keep listings whatever they are told.
     options = {} if url.startswith("http") else {"use_listings_cache": False}
     system, path = url_to_fs(url, **options)
+    system.invalidate_cache(path)
     return system, path
 
 
@@ -127,6 +132,7 @@ def files_under(folder: str) -> list[str]:
     with blaming(folder):
         if is_url(folder):
             system, root = _remote(folder)
+            system.invalidate_cache()  # that of subfolders too
             found = (posixpath.relpath(path, root) for path in system.find(root))
         else:
             found = (
@@ -134,7 +140,11 @@ def files_under(folder: str) -> list[str]:
                 for parent, _, names in os.walk(folder, followlinks=True)
                 for name in names
             )
-        return sorted(p for p in found if not any(s.startswith(_LITTER) for s in p.split("/")))
+        return sorted(path for path in found if not any(map(is_litter, path.split("/"))))
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(_LITTER)
 
 
 def content_digest(location: str) -> str:
@@ -150,10 +160,7 @@ def content_digest(location: str) -> str:
 def digest_of_file(location: str) -> str:
     with blaming(location):
         if path := _on_disk(location):
-            info = Path(path).stat()
-            if info.st_size < 16 << 20:
-                return file_digest(Path(path))
-            return _digest_of_large(path, (info.st_ino, info.st_size, info.st_ctime_ns))
+            return _local_digest(path)
         system, path = _remote(location)
         if tag := system.info(path).get("ETag"):  # the server's own hash spares a download
             return f"{redact(location)} {tag}"
@@ -164,9 +171,16 @@ def digest_of_file(location: str) -> str:
         return digest.hexdigest()
 
 
-@lru_cache(maxsize=64)
-def _digest_of_large(path: str, version: tuple[int, ...]) -> str:
-    """Every step of a run asks again."""
+def _local_digest(path: str) -> str:
+    """Every step of a run asks again, so a file is read again only if it may have changed."""
+    info = os.stat(path)  # noqa: PTH116 (making a Path costs more than this)
+    if time.time_ns() - info.st_ctime_ns < _SETTLED_NS:  # another write might get the same time
+        return file_digest(Path(path))
+    return _settled_digest(path, (info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns))
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _settled_digest(path: str, version: tuple[int, ...]) -> str:
     return file_digest(Path(path))
 
 

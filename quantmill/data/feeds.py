@@ -1,15 +1,18 @@
 """Decide where each of a model's inputs comes from, and make feeds of rows."""
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quantmill.config.data import Constant, DataConfig
+from quantmill.config.data import Constant
 from quantmill.data.decoders import derive, is_derived
-from quantmill.data.rows import UNNAMED, Row, cell, find_column, missing_column
-from quantmill.data.tensors import Array, Feeds, fixed_length, shaped, typed
+from quantmill.data.features import UnknownOrder, in_feature_order, listed_columns
+from quantmill.data.rows import UNNAMED, Row, cell, find_column, missing_column, need_column
+from quantmill.data.sources import Source
+from quantmill.data.tensors import Array, Feeds, fixed_length, shaped, takes_text, typed
 from quantmill.data.tokens import token_field
 from quantmill.errors import BadInput, did_you_mean
 from quantmill.graph.records import Interface, TensorInfo
@@ -21,11 +24,11 @@ if TYPE_CHECKING:
 
 class Feeder:
     def __init__(
-        self, config: DataConfig, interface: Interface, row: Row, title: str, *, per_file: bool
+        self, source: Source, interface: Interface, row: Row, title: str, *, per_file: bool
     ) -> None:
         """`row` is a typical one. With `per_file`, an array is a whole feed unless it is seen not
         to be."""
-        self.config, self.interface = config, interface
+        self.config, self.interface, self._source = source.config, interface, source
         self.infos = {info.name: info for info in interface.inputs}
         self.columns: dict[str, str | tuple[str, ...]] = {}
         self.tokens: dict[str, str] = {}  # input -> field of the encoding
@@ -75,7 +78,10 @@ class Feeder:
             if name not in self.infos
         ]
         for info in self.infos.values():
-            problem = self._bind(info, row)
+            try:
+                problem = self._bind(info, row)
+            except UnknownOrder as doubt:
+                problem = str(doubt)
             if problem and (info.name in config.inputs or not config.predict):
                 problems.append(f"input {info.name}: {problem}")
         names = ", ".join(list(self.infos)[:10])
@@ -134,27 +140,46 @@ class Feeder:
             return ()
         if UNNAMED in row:
             return UNNAMED
+        width = fixed_length(info, 1) if len(info.shape or ()) == 2 else None
+        features = self.interface.features
+        if len(features) == width and (listed := listed_columns(list(row), features)):
+            return listed
         taken = {find_column(row, name) for name in (self.config.label, self.config.group) if name}
         spare = tuple(column for column in row if column not in taken)
         are_scalars = all(
             isinstance(row[column], str | int | float | np.generic) for column in spare
         )
-        is_vector = len(info.shape or ()) == 2 and fixed_length(info, 1) == len(spare)
-        return spare if are_scalars and is_vector else ()
+        if not are_scalars or width != len(spare):
+            return ()
+        return in_feature_order(spare, info.name, has_order=self._source.has_order)
+
+    def _cell(self, row: Row, name: str, place: str, *, is_image: bool = False) -> Any:
+        """Refuse a path that the set's fingerprint does not cover: its file could change unseen."""
+        column = need_column(row, name, place)
+        value = row[column]
+        if isinstance(value, str | os.PathLike) and column not in self._source.file_columns:
+            path = os.fspath(value).strip()
+            if path and (is_image or path.lower().endswith(".npy")):
+                raise BadInput(
+                    f"{place}: {column} names the file {path}. A column may name files only if "
+                    "every row does, and arrays only in CSV, JSON Lines or a hook's rows."
+                )
+        return value
 
     def _value(self, name: str, row: Row, place: str) -> Array:
-        source = self.columns[name]
+        source, info = self.columns[name], self.infos[name]
+        read = cell if takes_text(info) else self._cell
         if isinstance(source, str):
-            return typed(cell(row, source, place), self.infos[name], place)
-        info = self.infos[name]
-        cells = [typed(cell(row, column, place), info, f"{place}, {column}") for column in source]
+            return typed(read(row, source, place), info, place)
+        cells = [typed(read(row, column, place), info, f"{place}, {column}") for column in source]
         return np.concatenate(cells, axis=None)
 
     def prepare(self, row: Row, place: str) -> list[Feeds]:
         """A row's own feeds: one, or two for a pair of texts."""
         values = {name: self._value(name, row, place) for name in self.columns}
         if self.read_image and self.config.image:
-            pixels = self.read_image(cell(row, self.config.image.column, place), place)
+            image = self._cell(row, self.config.image.column, place, is_image=True)
+            pixels = self.read_image(image, place)
             values |= dict.fromkeys(self.pictures, pixels)
         feeds = {
             name: shaped(value, self.infos[name], place, whole=name in self.whole)

@@ -4,7 +4,7 @@ import ast
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import cache_from_source
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 
 from quantmill.config.hook import Hook
 from quantmill.data.access import blaming, content_digest
+from quantmill.data.arguments import named_digests
 from quantmill.errors import BadInput, did_you_mean, is_transient
 from quantmill.store.hashing import file_digest, value_digest
 
@@ -25,12 +26,17 @@ _neighbours: set[str] = set()  # the files of modules that only hooks import
 
 
 def hook_digest(hook: Hook) -> str:
-    """Covers the code, the modules beside it that it imports, its arguments and its files."""
+    """Covers the code, the modules beside it that it imports, its arguments and their files."""
+    return value_digest([declared_digest(hook), named_digests(hook)])
+
+
+def declared_digest(hook: Hook) -> str:
+    """Covers no data files but those in `depends`."""
     files = {location: content_digest(location) for location in hook.depends}
     settings = hook.model_dump(mode="json", exclude={"call", "depends"})
     settings["args"] = {
         key: files.get(value, value) if isinstance(value, str) else value
-        for key, value in hook.args.items()
+        for key, value in settings["args"].items()
     }
     code = [file_digest(path) for path in _source_files(hook.file)]
     return value_digest([hook.function, code, list(files.values()), settings])
@@ -49,6 +55,32 @@ def _source_files(main: Path) -> list[Path]:
                 found = [package.with_suffix(".py"), *sorted(package.rglob("*.py"))]
                 files += [path for path in found if path.is_file() and path not in files]
     return files
+
+
+def columns_read(hook: Hook, inputs: Collection[str]) -> set[str] | None:
+    """The columns that a predict hook reads, or None if its code does not spell them all out."""
+    body = ast.parse(hook.file.read_bytes()).body
+    found = [n for n in body if isinstance(n, ast.FunctionDef) and n.name == hook.function]
+    if len(found) != 1 or found[0].decorator_list:
+        return None
+    parameters = [p.arg for p in (*found[0].args.posonlyargs, *found[0].args.args)]
+    if len(parameters) < 2:
+        return None
+    (model, row), columns = parameters[:2], set[str]()
+    uses = understood = 0
+    for node in ast.walk(found[0]):
+        match node:
+            case ast.Name(name) if name == row:
+                uses += 1
+            case ast.Subscript(ast.Name(name), ast.Constant(str(column))) | ast.Call(
+                ast.Attribute(ast.Name(name), "get"), [ast.Constant(str(column)), *_]
+            ) if name == row:
+                columns.add(column)
+                understood += 1
+            case ast.Call(ast.Name(called), [ast.Name(name)]) if (called, name) == (model, row):
+                columns.update(inputs)
+                understood += 1
+    return columns if uses == understood else None
 
 
 def load_hook(hook: Hook) -> Callable[..., Any]:

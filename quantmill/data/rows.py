@@ -1,5 +1,6 @@
 """What every reader yields."""
 
+import os
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -38,6 +39,14 @@ def missing_column(columns: Collection[str], name: str) -> str:
 
 def cell(row: Row, name: str, place: str) -> Any:
     return row[need_column(row, name, place)]
+
+
+def paths_in(value: Any) -> list[str]:
+    """What a cell holds, if that could be a path or a list of paths."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return []
+    return [path for item in items if (path := os.fspath(item).strip())]
 
 
 def named_columns(config: DataConfig) -> list[str]:

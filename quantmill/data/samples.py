@@ -4,21 +4,23 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from quantmill.concurrency import core_count, in_order
+from quantmill.concurrency import in_order
 from quantmill.config.data import DataConfig, Part
+from quantmill.data.contents import DECODERS, ContentReader
+from quantmill.data.features import order_request
 from quantmill.data.feeds import Feeder
 from quantmill.data.folders import FOLDER_LABEL
 from quantmill.data.hooks import load_hook
 from quantmill.data.labels import class_ids, parse_label
-from quantmill.data.overlap import identity
 from quantmill.data.rows import Entry, Row, cell, find_column, need_column
+from quantmill.data.selection import select
 from quantmill.data.sources import Source
-from quantmill.data.splits import MIN_HELD_OUT, at_most, choose_rows, group_of, separate_parts
+from quantmill.data.splits import MIN_HELD_OUT, at_most, group_of, separate_parts, split_parts
 from quantmill.data.tensors import Array, Feeds
 from quantmill.data.unbatching import batched_columns, unbatched
 from quantmill.errors import BadInput
@@ -27,7 +29,6 @@ from quantmill.graph.records import Interface
 __all__ = ["Batch", "Feeds", "Run", "Samples", "open_samples"]
 
 Run = Callable[[Feeds], Mapping[str, Any]]
-_DECODERS = 4  # threads, at most
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Batch:
     size: int  # a fixed batch is filled with repeats, so outputs may have more rows than this
     feeds: list[Feeds]  # one; two for pairs of texts; none if a hook drives the model
     labels: Array | None
-    groups: Array | None
+    groups: Array | None  # rows with one value are not independent: a group, or repeats
     rows: list[Row]
     places: list[str]  # where each row came from, for messages
     predict: Callable[[Run], list[Any]] | None = None
@@ -58,13 +59,16 @@ class _Sample(NamedTuple):
     place: str
     row: Row
     feeds: list[Feeds]
+    cluster: int | None
 
 
 def open_samples(config: DataConfig | None, interface: Interface, part: Part) -> "Samples | None":
     if config is None or (part == "evaluation" and config.single_set and config.holdout == 0):
         return None
     samples = Samples(config, interface, part)
-    if part == "evaluation" and (others := separate_parts(config)):
+    if part == "evaluation":
+        others = separate_parts(config)
+        others += [] if samples._selection.is_whole else split_parts(config)
         samples.leave_out(Samples(config, interface, other) for other in others)
     return samples
 
@@ -87,13 +91,17 @@ class Samples:
         self._class_ids = class_ids(config.classes) if self.label_column else {}
 
         per_file = self._source.format in ("folder", "hook")
-        self._feeder = Feeder(config, interface, row, place, per_file=per_file)
+        self._feeder = Feeder(self._source, interface, row, place, per_file=per_file)
         self._batched = batched_columns(self._feeder, interface, row, self.label_column)
         if self._batched:
             row = next(unbatched([Entry(place, row.copy)], self._batched)).load()
-            self._feeder = Feeder(config, interface, row, place, per_file=False)
+            self._feeder = Feeder(self._source, interface, row, place, per_file=False)
         self._predict = load_hook(config.predict) if config.predict else None
-        self._chosen = choose_rows(self._entries(), config, part, title)
+        self._read = ContentReader(
+            self._source, part, self._feeder, self._entries, self.label_column, self._class_ids
+        )
+        self._selection = select(self._read, part)
+        self._chosen = self._selection.chosen()
 
     def drawn(self, limit: int) -> "Samples":
         """At most `limit` of these samples, and always the same ones."""
@@ -103,24 +111,50 @@ class Samples:
 
     def leave_out(self, others: Iterable["Samples"]) -> None:
         """Drop the rows that others hold too: calibration sets are often cut from evaluation's."""
-        seen = {known for other in others for _, known in other._identities()}
-        before = len(self)
-        for index, known in self._identities():
-            self._chosen[index] = known not in seen
-        if len(self) < min(before, MIN_HELD_OUT):
+        before = self.distinct
+        for other in others:
+            self._check_features(other)
+            self._selection = self._selection.without(other._identities())
+            self._chosen = self._selection.chosen()
+        if self.distinct < min(before, MIN_HELD_OUT):
+            cure = "Use other samples, or give one set as data.path, which is then split."
+            if not self._selection.is_whole:
+                cure = "Raise data.limit, or remove the repeats."
             raise BadInput(
-                f"{self.title} shares {before - len(self)} of its {before} samples with "
-                f"calibration or search, which leaves fewer than {MIN_HELD_OUT} unseen. "
-                "Use other samples, or give one set as data.path, which is then split."
+                f"{self.title} shares {before - self.distinct} of its {before} samples with "
+                "calibration or search: they are repeats, which feed the model the same. That "
+                f"leaves fewer than {MIN_HELD_OUT} unseen. {cure}"
             )
 
-    def _identities(self) -> Iterator[tuple[int, int]]:
-        ignored = {self.label_column, self._group}
-        for index, entry in compress(enumerate(self._entries()), self._chosen):
-            yield index, identity(entry.load(), ignored, self._source.file_columns)
+    def _check_features(self, other: "Samples") -> None:
+        """Two tables must give each feature the same place."""
+        for name, own in self._feeder.columns.items():
+            theirs = other._feeder.columns.get(name)
+            if not (isinstance(own, tuple) and isinstance(theirs, tuple)):
+                continue
+            for mine, their in zip(own, theirs, strict=True):
+                if mine.casefold() != their.casefold():
+                    raise BadInput(
+                        f"{self.title} has the column {mine} where {other.title} has {their}, so "
+                        f"the order of the features of input {name} is unknown. Both need the "
+                        f"same names. {order_request(name, theirs)}"
+                    )
+
+    def _identities(self) -> Array:
+        return self._selection.identities(self._chosen, self._read)
 
     def __len__(self) -> int:
         return sum(self._chosen)
+
+    @property
+    def distinct(self) -> int:
+        """The number of held-out samples. It is below the length only if repeats were kept."""
+        return len(self) if self._selection.clusters is None else len(self._identities())
+
+    @property
+    def repeats(self) -> int:
+        """How many of the set's rows were found to repeat another."""
+        return self._selection.repeats
 
     @property
     def labelled(self) -> bool:
@@ -141,7 +175,7 @@ class Samples:
                 row[self.label_column] = parse_label(value, self._class_ids, place)
             yield place, row
         if count != len(self):
-            raise BadInput(f"{self.title} changed while it was read. It must give the same rows.")
+            raise self._source.changed()
 
     def batches(self, size: int = 1) -> Iterator[Batch]:
         """Up to `size` rows at a time; as many as the model insists on, if it does."""
@@ -169,21 +203,23 @@ class Samples:
         return unbatched(entries, self._batched) if self._batched else entries
 
     def _prepared(self) -> Iterator[_Sample]:
-        def prepare(place: str, row: Row) -> _Sample:
-            return _Sample(place, row, self._feeder.prepare(row, place))
+        def prepare(place: str, row: Row, cluster: int | None) -> _Sample:
+            return _Sample(place, row, self._feeder.prepare(row, place), cluster)
 
-        if self._feeder.read_image:
-            return in_order(
-                (partial(prepare, *item) for item in self.rows()), min(core_count(), _DECODERS)
-            )
-        return (prepare(*item) for item in self.rows())
+        kept = self._selection.clusters
+        clusters = repeat(None) if kept is None else compress(kept, self._chosen)
+        rows = zip(self.rows(), clusters, strict=False)
+        calls = (partial(prepare, place, row, cluster) for (place, row), cluster in rows)
+        return in_order(calls, DECODERS) if self._feeder.read_image else (call() for call in calls)
 
     def _batch(self, samples: list[_Sample]) -> Batch:
         rows, places = [s.row for s in samples], [s.place for s in samples]
         labels = groups = None
         if self.label_column:
             labels = _column([row[self.label_column] for row in rows])
-        if self._group:
+        if self._selection.clusters is not None:
+            groups = np.array([str(sample.cluster) for sample in samples])
+        elif self._group:
             groups = np.array([group_of(s.row, self._group, s.place) for s in samples])
         if self._predict:
             return Batch(len(rows), [], labels, groups, rows, places, partial(self._drive, samples))
@@ -196,7 +232,7 @@ class Samples:
     def _drive(self, samples: list[_Sample], run: Run) -> list[Any]:
         assert self._predict
         predictions = []
-        for place, row, feeds in samples:
+        for place, row, feeds, _ in samples:
             sides = [self._feeder.stack([feed]) for feed in feeds]
             model = HookedModel(run, self._feeder, place, sides)
             predictions.append(self._predict(model, dict(row)))

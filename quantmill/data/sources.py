@@ -1,24 +1,28 @@
 """One set of samples, in whatever form, as a stream of rows."""
 
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from quantmill.config.data import DataConfig
 from quantmill.config.hook import Hook
+from quantmill.config.locations import is_url, locate
 from quantmill.credentials import redact
 from quantmill.data.access import beside, is_file, is_folder, open_binary, suffix_of
 from quantmill.data.delimited import read_delimited
 from quantmill.data.folders import read_folder
 from quantmill.data.hooks import load_hook, running
-from quantmill.data.rows import Entry, Row, find_column, named_columns
+from quantmill.data.rows import Entry, Row, find_column, named_columns, paths_in
 from quantmill.data.tables import read_json_lines, read_parquet, read_text_lines
 from quantmill.errors import BadInput
 
 SPOOLED = " (from Python)"  # ends the name of a temporary file, whose path would tell users nothing
+_JSON = (".jsonl", ".ndjson")
 _FILE_NAME = re.compile(r".{1,1000}\.[A-Za-z]\w{0,4}\s*")
 
 
@@ -42,6 +46,14 @@ class Source:
             return "hook"
         return "folder" if is_folder(self.origin) else suffix_of(self.origin)
 
+    @property
+    def has_order(self) -> bool:
+        """Whether the order of a row's columns means anything."""
+        return self.format not in _JSON
+
+    def changed(self) -> BadInput:
+        return BadInput(f"{self.title} changed while it was read. It must give the same rows.")
+
     def entries(self) -> Iterator[Entry]:
         """The rows, with the paths in them made absolute."""
         return map(self._located, self._read()) if self.file_columns else self._read()
@@ -61,8 +73,8 @@ class Source:
     def file_columns(self) -> list[str]:
         """The columns whose cells name other files."""
         config = self.config
-        is_text = self.format in (".csv", ".tsv", ".jsonl", ".ndjson")
-        if not (config.image or config.predict or is_text):  # spare the imports that open the set
+        names_arrays = self.format in (".csv", ".tsv", *_JSON, "hook")
+        if not (config.image or config.predict or names_arrays):  # spare the imports of a reader
             return []
         row = self._first.load()
         image = find_column(row, config.image.column if config.image else "image")
@@ -72,14 +84,23 @@ class Source:
         words += [config.text.column, config.text.pair] if config.text else []
         skipped = {find_column(row, name) for name in words if name}
 
-        def names_file(column: str, value: str) -> bool:
-            if (config.image and column == image) or suffix_of(value.strip()) == ".npy":
+        def names_files(column: str, value: Any) -> bool:
+            if config.image and column == image:
+                return isinstance(value, str | os.PathLike)
+            if not (paths := paths_in(value)):
+                return False
+            if suffix_of(paths[0]) == ".npy" and not isinstance(value, list | tuple):
                 return True
-            could = config.predict and _FILE_NAME.fullmatch(value)
-            return bool(could) and is_file(beside(self._folder, value))
+            could = isinstance(value, os.PathLike) or _FILE_NAME.fullmatch(paths[0])
+            return bool(config.predict and could) and is_file(self._location(paths[0]))
 
-        texts = {c: v for c, v in row.items() if isinstance(v, str) and c not in skipped}
-        return [column for column, value in texts.items() if names_file(column, value)]
+        return [c for c, value in row.items() if c not in skipped and names_files(c, value)]
+
+    @property
+    def may_name_files(self) -> bool:
+        """Whether a cell names a file, or would if that file existed."""
+        paths = (path for value in self._first.load().values() for path in paths_in(value))
+        return bool(self.file_columns) or any(map(_FILE_NAME.fullmatch, paths))
 
     @property
     def _folder(self) -> str:
@@ -87,12 +108,27 @@ class Source:
             return str(self.origin.file.parent)
         return posixpath.dirname(self.origin.partition("?")[0])
 
+    def _location(self, name: str) -> str:
+        """A path is relative to its set. One from a hook may be so to the working directory."""
+        location = beside(self._folder, name)
+        if self.format != "hook" or is_url(location) or is_file(location):
+            return location
+        return str(locate(name)) if is_file(locate(name)) else location
+
+    def _absolute(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._absolute(item) for item in value]
+        if not paths_in(value):
+            return value
+        location = self._location(os.fspath(value))
+        return location if isinstance(value, str) else Path(location)
+
     def _located(self, entry: Entry) -> Entry:
         def load() -> Row:
             row = entry.load()
             for column in self.file_columns:
-                if isinstance(row.get(column), str) and row[column].strip():
-                    row[column] = beside(self._folder, row[column])
+                if paths_in(row.get(column)):
+                    row[column] = self._absolute(row[column])
             return row
 
         return entry if self.format == "folder" else Entry(entry.place, load)

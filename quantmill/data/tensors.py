@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import reprlib
 import unicodedata
 from typing import Any
@@ -86,6 +87,8 @@ def typed(value: Any, info: TensorInfo, place: str) -> Array:
 
 
 def _numbers(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if not isinstance(value, str):
         return value
     try:

@@ -8,7 +8,7 @@ from quantmill.config.job import Job
 from quantmill.config.metrics import MetricHook
 from quantmill.data.hooks import load_hook
 from quantmill.data.samples import Samples
-from quantmill.data.splits import MIN_HELD_OUT
+from quantmill.data.splits import MIN_HELD_OUT, repeats_note
 from quantmill.errors import BadInput, did_you_mean
 from quantmill.evaluation.metrics import Answers, check_classes
 from quantmill.evaluation.records import Checked, MetricReading
@@ -36,10 +36,11 @@ def screen(store: Store, job: Job, model: LoadedModel) -> Checked:
         load_hook(hook)
     reference = Reference(store, job, model, "evaluation")
     samples = reference.samples
-    if len(samples) < MIN_HELD_OUT:
+    if samples.distinct < MIN_HELD_OUT:
         raise BadInput(
-            f"{samples.title} gives {len(samples)} held-out samples, and the gate needs at least "
-            f"{MIN_HELD_OUT}. Add samples, or skip the check with --no-check."
+            f"{samples.title} gives {samples.distinct} held-out samples"
+            f"{repeats_note(samples.repeats)}, and the gate needs at least {MIN_HELD_OUT}. "
+            "Add distinct samples, or skip the check with --no-check."
         )
 
     # A few rows clear most jobs. All of them run where that is cheap, or where a few leave doubt.

@@ -1,5 +1,7 @@
 """Describe a model's interface, and record what became of its tensors and nodes."""
 
+import json
+import re
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -10,6 +12,8 @@ from quantmill.graph.passes.naming import FILE_NAME
 from quantmill.graph.records import Catalog, Interface, OriginalNode, OriginalTensor, TensorInfo
 from quantmill.graph.values import all_nodes, all_values, bodies
 
+_FEATURES_KEY = re.compile(r"(input_?)?(feature|column)(s|_?names)(_in_?)?", re.IGNORECASE)
+
 
 def interface_of(model: ir.Model) -> Interface:
     def describe(value: ir.Value) -> TensorInfo:
@@ -18,7 +22,21 @@ def interface_of(model: ir.Model) -> Interface:
     return Interface(
         inputs=tuple(describe(v) for v in model.graph.inputs if not v.is_initializer()),
         outputs=tuple(map(describe, model.graph.outputs)),
+        features=_feature_names(model),
     )
+
+
+def _feature_names(model: ir.Model) -> tuple[str, ...]:
+    """From metadata such as `feature_names`: a JSON or Python list, or names between commas."""
+    for key, text in model.metadata_props.items():
+        if _FEATURES_KEY.fullmatch(key):
+            try:
+                names = json.loads(text)
+            except (ValueError, RecursionError):
+                names = [name.strip(" '\"") for name in text.strip("[]() ").split(",")]
+            if isinstance(names, list) and all(isinstance(name, str) for name in names):
+                return tuple(names)
+    return ()
 
 
 def dtype_name(value: ir.Value) -> str:

@@ -26,7 +26,7 @@ def describe(path: Path, source: str) -> dict[str, Any]:
     return {
         "opsets": opsets,
         "metadata": dict(model.metadata_props),
-        **interface_of(model).model_dump(mode="json"),
+        **interface_of(model).model_dump(mode="json", include={"inputs", "outputs"}),
         "operators": dict(Counter(node.op_type for node in catalog.nodes).most_common()),
         "nodes": [
             node.model_dump(mode="json", include={"name", "op_type", "inputs", "outputs"})

@@ -19,6 +19,7 @@ class TensorInfo(Record):
 class Interface(Record):
     inputs: tuple[TensorInfo, ...]  # those that a caller must feed
     outputs: tuple[TensorInfo, ...]
+    features: tuple[str, ...] = ()  # their names in order, if the model's metadata lists them
 
 
 class ModelFile(Record):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from quantmill.config.job import read_job
 from quantmill.data.fingerprint import fingerprint
+from quantmill.data.fingerprint_0_1 import fingerprint_0_1
 from quantmill.errors import BadInput, ExitCode
 from quantmill.graph.sources import locate_model
 from quantmill.publishing.folders import find_run
@@ -30,7 +31,10 @@ def verify(store: Store, run: Path, sets: Sequence[str] = ()) -> RunResult:
     if locate_model(store, job.model).digest != record["inputs"]["model"]:
         cure = "Name that one with --set model=PATH."
         raise BadInput(f"{job.model} is not the float model that {folder} was made from. {cure}")
-    is_same_data = fingerprint(job.data, "evaluation") == record["inputs"]["data"]["evaluation"]
+    recorded = record["inputs"]["data"]["evaluation"]
+    is_same_data = fingerprint(job.data, "evaluation") == recorded
+    if job.data and not is_same_data:
+        is_same_data = fingerprint_0_1(job.data, settings["data"], "evaluation") == recorded
     if not is_same_data and job.data == read_job(settings).data:
         raise BadInput(
             f"The evaluation data has changed since {folder} was made, and may now hold samples "

@@ -26,7 +26,8 @@ _held: list[ExitStack] = []  # this process's lease, if it has one
 
 
 @cache
-def _folder() -> Path:
+def host_folder() -> Path:
+    """Where this user's processes on this host leave word for one another."""
     folder = Path(tempfile.gettempdir()) / f"quantmill-{getpass.getuser()}"
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder
@@ -34,7 +35,7 @@ def _folder() -> Path:
 
 @cache
 def _gate() -> FileLock:
-    return FileLock(_folder() / "gate", poll_interval=0.01)
+    return FileLock(host_folder() / "gate", poll_interval=0.01)
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def _count(kind: str, change: int) -> None:
         if busy and not _held:
             with _through_gate():
                 stack = ExitStack()
-                stack.enter_context(lease(_folder() / "working"))
+                stack.enter_context(lease(host_folder() / "working"))
                 _held.append(stack)
         elif _held and not busy:
             _held.pop().close()
@@ -84,8 +85,8 @@ def resting() -> AbstractContextManager[None]:
 def alone() -> Iterator[None]:
     """Wait until no other step runs on this host, and let none start until the block ends."""
     with resting(), _through_gate():
-        if live_leases(_folder() / "working"):
+        if live_leases(host_folder() / "working"):
             with waiting():
-                while live_leases(_folder() / "working"):
+                while live_leases(host_folder() / "working"):
                     time.sleep(0.02)
         yield

@@ -7,7 +7,9 @@ import pytest
 
 import quantmill
 from quantmill.cli import main
+from quantmill.config.data import DataConfig
 from quantmill.config.job import read_job
+from quantmill.data.fingerprint_0_1 import fingerprint_0_1
 from quantmill.steps.delivery import run_and_deliver
 from quantmill.steps.pipeline import Runner
 from tests.jobs import IMPOSSIBLE, samples, write_job, write_model
@@ -61,6 +63,17 @@ def test_changed_inputs_are_refused_until_they_are_named(run, capsys):
     assert main(command) == 2
     assert main([*command, "--set", "data=new.npz"]) == 0
     assert "not the data that the run was judged on" in capsys.readouterr().out
+
+
+def test_a_run_with_the_fingerprint_of_version_0_1_knows_its_data(run):
+    path = run().folder / "run.json"
+    record = json.loads(path.read_text())
+    data = record["job"]["data"]
+    record["inputs"]["data"]["evaluation"] = fingerprint_0_1(DataConfig(**data), data, "evaluation")
+    path.write_text(json.dumps(record))
+    assert main(["verify", "reports/tiny"]) == 0
+    np.savez("samples.npz", x=samples(1))
+    assert main(["verify", "reports/tiny"]) == 2
 
 
 def test_history_lists_runs_in_order_with_the_winners_figures(run, capsys):

@@ -10,9 +10,9 @@ from pathlib import Path
 from quantmill import BadInput
 
 
-def metric(predictions, rows, faults, folder):
+def metric(predictions, rows, faults, stem):
     print("a hook's own output")
-    calls = Path(folder)
+    calls = Path(stem).parent
     done = len(list(calls.glob("call-*")))
     (calls / f"call-{done}").write_text(str(os.getppid()))
     match faults[done] if done < len(faults) else None:

@@ -96,7 +96,7 @@ def eventually(find):
 
 def faulty_metric(folder, *faults):
     """The `metric` of a job whose evaluation meets these faults."""
-    arguments = {"faults": faults, "folder": str(folder)}
+    arguments = {"faults": faults, "stem": str(folder / "call")}  # a folder would be hashed
     return {"call": f"{HERE / 'hooks.py'}:metric", "args": arguments}
 
 
