@@ -147,7 +147,7 @@ class Feeder:
         taken = {find_column(row, name) for name in (self.config.label, self.config.group) if name}
         spare = tuple(column for column in row if column not in taken)
         are_scalars = all(
-            isinstance(row[column], str | int | float | np.generic) for column in spare
+            isinstance(row[column], str | int | float | np.generic | None) for column in spare
         )
         if not are_scalars or width != len(spare):
             return ()

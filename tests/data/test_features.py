@@ -92,6 +92,12 @@ def test_numbers_give_the_keys_of_json_objects_an_order_unless_some_are_missing(
         is_read_right(write(tmp_path, "jsonl", names, names), names)
 
 
+def test_a_null_feature_is_named(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"f0": 0, "f1": null}')
+    with pytest.raises(BadInput, match="line 1, f1: input x needs numbers"):
+        is_read_right(tmp_path / "t.jsonl", ["f0", "f1"])
+
+
 @pytest.mark.parametrize("part", ["evaluation", "search"])
 def test_sets_that_disagree_are_never_read_by_position(tmp_path, part):
     orders = {"calibration": HOUSE, "search": HOUSE, "evaluation": HOUSE, part: HOUSE[::-1]}
