@@ -103,7 +103,7 @@ def sample_rows(
 def origin_of(rows: Floats) -> Floats:
     """What to measure each column from, as 16 bits cannot tell 3000 from 3001."""
     nearest_zero = np.zeros(rows.shape[1:], np.float32).clip(rows.min(0), rows.max(0))
-    return np.nan_to_num(nearest_zero, posinf=0, neginf=0)
+    return np.where(np.isfinite(nearest_zero), nearest_zero, np.float32(0))
 
 
 def _patches(product: Product, tensor: Floats, most: int, rng: np.random.Generator) -> Floats:

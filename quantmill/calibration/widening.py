@@ -46,7 +46,7 @@ def _is_picture(feed: Array) -> bool:
     if feed.ndim != 4 or not (feed.dtype.kind == "f" or feed.dtype == np.uint8):
         return False
     colours, *sides = sorted(feed.shape[1:])
-    return colours == 3 and min(sides) >= _LEAST_SIDE and feed.shape[2] != 3
+    return bool(colours == 3 and min(sides) >= _LEAST_SIDE and feed.shape[2] != 3)
 
 
 def _grainy(picture: Array, rng: np.random.Generator) -> Array:

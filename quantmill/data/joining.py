@@ -57,7 +57,7 @@ class _Texts:
         by_token = [
             info
             for info in interface.inputs
-            if np.shape(self._first.get(info.name))[:2] == ids.shape and info not in self._derived
+            if np.shape(self._first[info.name])[:2] == ids.shape and info not in self._derived
         ]
         self.rows: list[Feeds] = []
         for feed in feeds:
@@ -106,9 +106,7 @@ class _Texts:
             piece = _tokens(row, np.s_[self._opens : _ids(row).size - self._closes])
             if types is not None and types.size:
                 own = token_matrix(piece, "token_type_ids")
-                piece = {
-                    n: np.full_like(x, types[0, -1]) if x is own else x for n, x in piece.items()
-                }
+                piece |= {n: np.full_like(x, types[0, -1]) for n, x in piece.items() if x is own}
             yield piece
 
 

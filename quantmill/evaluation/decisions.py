@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,11 +19,11 @@ MAX_NEIGHBOURS = 1024  # rows among which they are sought
 class Votes:
     """How often each answer was given: by float, by the model, and by both at once."""
 
-    expected: Counter[Hashable] = field(default_factory=Counter)
-    actual: Counter[Hashable] = field(default_factory=Counter)
-    both: Counter[Hashable] = field(default_factory=Counter)
+    expected: Counter[str] = field(default_factory=Counter)
+    actual: Counter[str] = field(default_factory=Counter)
+    both: Counter[str] = field(default_factory=Counter)
     # The rows in which float gave it. The pixels or tokens of one row are no separate evidence.
-    rows: Counter[Hashable] = field(default_factory=Counter)
+    rows: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "Votes") -> None:
         self.expected.update(other.expected)
@@ -32,17 +31,17 @@ class Votes:
         self.both.update(other.both)
         self.rows.update(other.rows)
 
-    def worst(self, row_count: int, usual: set[Hashable]) -> Kept | None:
+    def worst(self, row_count: int, usual: set[str]) -> Kept | None:
         """The answer that suffers most, or all those together that are not `usual`."""
         certainty = 1 + math.sqrt(2 * math.log(max(len(self.expected), 1)))  # the worst of many
-        found = [self._kept(str(name), [name], row_count, certainty) for name in self.expected]
+        found = [self._kept(name, [name], row_count, certainty) for name in self.expected]
         others = [name for name in self.expected | self.actual if name not in usual]
         if any(name in self.expected for name in others):
-            what = str(others[0]) if len(others) == 1 else "the less usual answers"
+            what = others[0] if len(others) == 1 else "the less usual answers"
             found.append(self._kept(what, others, row_count, 1))
         return min(found, key=lambda kept: kept.at_most, default=None)
 
-    def _kept(self, what: str, names: list[Hashable], row_count: int, certainty: float) -> Kept:
+    def _kept(self, what: str, names: list[str], row_count: int, certainty: float) -> Kept:
         """The lower of recall and precision."""
         expected, actual, both, rows = (
             sum(counts[name] for name in names)
@@ -91,13 +90,13 @@ def tag_votes(tags: Tags, expected: Array, actual: Array, rows: Array) -> Votes:
 
 def worst_tag(votes: Votes, row_count: int) -> Kept | None:
     """In each column the commoner of yes and no is the usual answer."""
-    usual: dict[str, Hashable] = {}
+    usual: dict[str, str] = {}
     for name, _ in votes.expected.most_common():
-        usual.setdefault(str(name).partition(" ")[2], name)
+        usual.setdefault(name.partition(" ")[2], name)
     return votes.worst(row_count, set(usual.values()))
 
 
-def _counter(names: list[str], counts: Array) -> Counter[Hashable]:
+def _counter(names: list[str], counts: Array) -> Counter[str]:
     return Counter({names[index]: int(counts[index]) for index in np.flatnonzero(counts)})
 
 

@@ -94,11 +94,9 @@ def judge(
     ]
     is_compared = not any(found.reshaped for found in evaluation.drifts)
     drift_used = Judgement(tuple(checks)).drift_used if is_compared else math.inf
-    left_to_drift = []
+    left_to_drift, end = [], "high" if budget.gate_on == "bound" else "estimate"
     for result in evaluation.metrics:
-        own = list(
-            metric_checks(result, budget, "high" if budget.gate_on == "bound" else "estimate")
-        )
+        own = list(metric_checks(result, budget, end))
         drops = [check for check in own if check.key in ("max_drop", "max_abs_drop")]
         if not all(check.passed for check in drops) and _is_noise(result, budget, drift_used):
             left_to_drift.append(result.name)
@@ -200,17 +198,15 @@ def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Che
         if key in limits and mean is not None:
             yield check(key, mean, limits[key], where)
         if key in limits and worst is not None:
-            yield check(
-                key, worst, loosened(key, limits[key], WORST_ROWS[key]), " in its worst rows"
-            )
+            limit = loosened(key, limits[key], WORST_ROWS[key])
+            yield check(key, worst, limit, " in its worst rows")
     for key, kept in (
         ("min_decisions_kept", found.decisions),
         ("min_neighbours_kept", found.neighbours),
     ):
         if key in limits and kept:
-            text = (
-                f"{name}: {kept.share:.1%} of {kept.what} kept (at least {100 * limits[key]:.3g}%)"
-            )
+            least = f"at least {100 * limits[key]:.3g}%"
+            text = f"{name}: {kept.share:.1%} of {kept.what} kept ({least})"
             used = _ratio(noise(key, kept.at_most), noise(key, limits[key]))
             yield Check("decisions", used, text, key)
 
@@ -237,9 +233,8 @@ def _cost_checks(cost: Cost, budget: Budget, objective: str) -> Iterator[Check]:
         for speedup in cost.speedups:
             judged = speedup.low if budget.gate_on == "bound" else speedup.high
             text = f"speed-up {speedup.estimate:.2f}x, {speedup.low:.2f} to {speedup.high:.2f}"
-            yield Check(
-                "cost", _ratio(least, judged), f"{text} (at least {least:g})", "min_speedup"
-            )
+            text += f" (at least {least:g})"
+            yield Check("cost", _ratio(least, judged), text, "min_speedup")
     is_larger = cost.share > SMALLER
     if cost.speedups and is_larger and wants_a_gain(budget) and not is_faster(cost.speedups[0]):
         figures = f"{cost.share:.0%} of float's size, {cost.speedups[0].estimate:.2f}x its speed"

@@ -40,7 +40,7 @@ def _student(freedom: int) -> float:
 
 
 def least_share(share: float, count: float, errors: float) -> float:
-    """The lower end of Wilson's interval, that many standard errors wide, for a share of `count`."""
+    """The lower end of Wilson's interval for a share of `count`, at that many standard errors."""
     weight = errors**2 / count
     reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
     return max((share + weight / 2 - reach) / (1 + weight), 0) if share else 0

@@ -16,6 +16,7 @@ from quantmill.graph.records import TensorInfo
 _EMBEDDING = re.compile(r"embed|hidden|pool|feature|encoding", re.IGNORECASE)
 _NARROWEST_EMBEDDING = 32
 _WIDEST_LOGITS = 20  # a row with a greater standard deviation is no input to a softmax
+_MASKED = 1e4  # masks put such numbers in place of minus infinity
 _ROWS_STUDIED = 256  # tokens or pixels, of each run
 
 
@@ -79,13 +80,14 @@ def _possible_kinds(rows: list[Array], is_flat: bool, in_unit_range: bool) -> li
     if in_unit_range:
         return ["values"]
     width = rows[0].shape[1]
-    known = [np.ma.masked_outside(np.ma.masked_invalid(x), -1e4, 1e4) for x in rows]  # or masks
-    deviations = np.ma.concatenate([x.std(1) for x in known])
-    leads = np.ma.concatenate([x.max(1) - x.mean(1) for x in known])
+    known = [np.where((x > -_MASKED) | (x == x.max(1, keepdims=True)), x, np.nan) for x in rows]
+    known = [x[~np.isnan(x).all(1)].astype(np.float64) for x in known]
+    deviations = np.concatenate([np.nanstd(x, 1) for x in known])
+    leads = np.concatenate([np.nanmax(x, 1) - np.nanmean(x, 1) for x in known])
     could_be_logits = any((x < 0).any() for x in rows) and deviations.mean() <= _WIDEST_LOGITS
     if width < NARROW:
         # Unlike a picture's colours, a pixel's classes differ by enough to decide something.
-        decides = is_flat or np.ma.median(leads) >= 1
+        decides = is_flat or np.median(leads) >= 1
         kinds: list[Kind] = ["values", "logits"] if could_be_logits and decides else ["values"]
     elif could_be_logits and _picks_one_of_many(rows, leads, deviations):
         return ["logits"]
@@ -99,8 +101,8 @@ def _picks_one_of_many(rows: list[Array], leads: Array, deviations: Array) -> bo
     """Does one column stand out of each row further than chance would, and not always the same?"""
     width = rows[0].shape[1]
     by_chance = math.sqrt(2 * math.log(width))  # the greatest of that many normal values
-    stands_out = np.ma.median(leads / deviations) > by_chance or width > WIDEST_EMBEDDING
-    is_confident = np.ma.median(leads) > math.log(width) - 1
+    stands_out = np.median(leads / deviations) > by_chance or width > WIDEST_EMBEDDING
+    is_confident = np.median(leads) > math.log(width) - 1
     _, wins = np.unique(np.concatenate([x.argmax(1) for x in rows]), return_counts=True)
     return bool(stands_out and is_confident and wins.max() <= 0.8 * wins.sum())
 

@@ -35,8 +35,8 @@ class Survey(Record):
     metrics: tuple[MetricReading, ...]  # the built-in ones, stated or inferred
     batch_size: int
     output_bytes: int  # of one row
-    states: dict[str, str] = {}  # the outputs that are fed back, and the inputs that take them
-    states_grow: bool = False  # as a cache of keys and values does
+    states: dict[str, str]  # the outputs that are fed back, and the inputs that take them
+    states_grow: bool  # as a cache of keys and values does
 
 
 class Checked(Record):

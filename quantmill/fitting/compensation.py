@@ -16,7 +16,7 @@ from quantmill.planning.plan import WeightFormat
 
 _BLOCK = 48  # columns whose feedback is applied one by one; the rest is one matrix product
 _SHRINK = 0.3
-_DM, _DMED = 0.0, 1e-3
+_DM, _DMED = 0.03, 1e-3
 
 
 class Segment(NamedTuple):

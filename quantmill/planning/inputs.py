@@ -85,6 +85,8 @@ def _plan_input(
         return
     model = NoiseModel(products, rows, site.recipe.rounding == "compensated")
     source = _source(tensor, products, producers, plan, site)
+    if model.has_offsets and tensor not in plan.produced:  # only a shift can save it
+        source = source if isinstance(source, Affine) and source.shift else None
     can_scale = source is not None or tensor not in plan.produced
     may_smooth = can_scale and _may_smooth(tensor, products, plan, site)
 

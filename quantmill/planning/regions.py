@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from quantmill.graph.products import Product, is_float, readers, sole_reader
+from quantmill.graph.products import Product, is_float, name_of, readers, sole_reader
 from quantmill.graph.values import constant_tensor, is_op
 from quantmill.planning.decisions import (
     Clamp,
@@ -25,6 +25,7 @@ from quantmill.planning.rules import decide
 from quantmill.planning.rules.pooling import returns_indices
 from quantmill.planning.rules.weighted import store_weights
 from quantmill.planning.site import STAND_IN, Site
+from quantmill.transforms.noise import is_offset
 
 _MIXED_GAINS = 32
 
@@ -159,6 +160,8 @@ def _veto(
             return "it stands alone, and a transformer cannot spare the precision of its output"
         if _has_mixed_gains(conv):
             return "its output channels differ too much in size to share one scale"
+        if _has_offsets(range_source(output, decisions, site), site):
+            return "its output varies too little beside its offset"
     if any((p := site.pinned_constants.get(value)) and p.axis is not None for value in inputs):
         return "its kernel takes one scale for a constant that an override gives several"
     seen = {value: site.seen(value) for value in inputs if not site.is_pinned(value)}
@@ -188,6 +191,14 @@ def _veto(
 def _ends_region(output: ir.Value, decisions: Decisions, site: Site) -> bool:
     after = range_source(output, decisions, site)
     return not any(after in inputs_of(reader, decisions[reader]) for reader in readers(after))
+
+
+def _has_offsets(output: ir.Value, site: Site) -> bool:
+    if site.statistics and (bounds := site.statistics.channels.get(name_of(output))) is not None:
+        return is_offset(*bounds)
+    values = site.seen(output).distribution()[0].astype(np.float32)
+    bin_width = np.abs(values[:1]) / np.float32(128)
+    return bool(values.size) and is_offset(values[:1] - bin_width, values[-1:])
 
 
 def _has_mixed_gains(product: Product) -> bool:

@@ -108,6 +108,12 @@ class Wiring(Builder):
         current, smoothing = self.floats.get(value, value), self.plan.smoothing.get(value)
         if smoothing is None or smoothing.source:
             return current
+        if smoothing.shifts:
+            key = (self.graph, "shifted", current)
+            if key not in self.made:
+                offsets = self.constant(smoothing.shift, f"{current.name}_offsets")
+                self.made[key] = self.op("Sub", current, offsets, out=f"{current.name}_centred")
+            current = self.made[key]
         return self._by_channel(current, 1 / smoothing.scale, smoothing.trailing_axes)
 
     def _by_channel(self, value: ir.Value, factor: NDArray[Any], trailing_axes: int) -> ir.Value:

@@ -15,6 +15,7 @@ Floats = NDArray[np.float32]
 _ROWS, _CHANNELS = 384, 96  # samples of the input's rows and of the weights' output channels
 _WEIGHT_CODES = 100  # on each side of zero, as the saturation bound leaves them
 _COMPENSATED_SHARE = 0.4  # of the weights' noise, which compensated rounding typically leaves
+_OFFSET = 3  # times the widest channel; from here, an offset costs about 10 dB
 _TINY = 1e-30
 
 
@@ -62,6 +63,15 @@ class NoiseModel:
             self.gain += np.square(taps).sum((1, 2)).reshape(-1) / len(products)
             self._peaks.append(taps.max(2))
             self._taps.append(taps.shape[2])
+
+    @property
+    def sizes(self) -> Floats:
+        """Of the weights that read each channel."""
+        return np.asarray(np.sqrt(self.gain))
+
+    @property
+    def has_offsets(self) -> bool:
+        return is_offset(self.low * self.sizes, self.high * self.sizes)
 
     def of_weights(self, scale: Floats) -> float:
         noise = 0.0
@@ -118,6 +128,11 @@ class NoiseModel:
 
     def _of_step(self, step: float, scale: Floats) -> float:
         return step**2 / 12 * float(self.gain @ scale**2)
+
+
+def is_offset(low: Floats, high: Floats) -> bool:
+    """Would an integer range, which must hold zero, be spent on the channels' distance from it?"""
+    return bool(0 < _OFFSET * (high - low).max() < np.maximum(high, -low).max())
 
 
 def _rms(values: Floats) -> float:

@@ -15,7 +15,8 @@ from quantmill.transforms.noise import Floats, NoiseModel
 
 # Exponents of each channel's range and of its weights' size.
 _STRENGTHS = [(0.25, 0), (0.5, 0), (0.7, 0), (0.85, 0), (0.3, 0.3), (0.5, 0.5), (0.7, 0.3)]
-_FAINTEST = 1 / 256  # of the widest channel; a quiet channel may wake up on other data
+_FAINTEST = 1 / 256  # of the strongest channel; a quiet channel may wake up on other data
+_TINY = 1e-12
 _LOUD, _GAIN_STRENGTH = 4, 0.75  # times the median gain; the best for DistilGPT-2's last norm
 _WORTH_FOLDING, _WORTH_A_NODE = 0.95, 0.75  # the share of the noise that may be left
 
@@ -37,7 +38,7 @@ Source = Affine | Product | Upstream
 
 @dataclass(frozen=True, eq=False)
 class Smoothing:
-    """Products read `(x - shift) / scale`. `source` computes that for free; else a Mul does."""
+    """Products read `(x - shift) / scale`. `source` computes that for free; else nodes do."""
 
     scale: Floats
     shift: Floats
@@ -90,7 +91,8 @@ def choose_rotation(model: NoiseModel, source: Source | None) -> tuple[Smoothing
 def smoothing_by_gains(source: Affine) -> Smoothing | None:
     """Without data, a norm's own gains and offsets tell which of its channels are loud."""
     places = filter(None, [source.scale, source.shift])
-    sizes = np.linalg.norm([constant_array(node.inputs[index]) for node, index in places], axis=0)
+    constants = (constant_array(node.inputs[index]) for node, index in places)
+    sizes = np.linalg.norm([array for array in constants if array is not None], axis=0)
     excess = sizes / (np.median(sizes) or np.inf)
     if not _LOUD < excess.max() < np.inf:
         return None
@@ -104,17 +106,24 @@ def is_worth_it(noise: float, plain_noise: float, adds_node: bool) -> bool:
 
 def _options(model: NoiseModel, source: Source | None) -> Iterator[Smoothing]:
     shifts = [np.zeros_like(model.mean)]
-    if isinstance(source, Affine) and source.shift:
+    if (isinstance(source, Affine) and source.shift) or (source is None and model.has_offsets):
         shifts.append((model.low + model.high) / 2)
-    size = np.sqrt(model.gain / (model.gain.max() or 1)).clip(min=_FAINTEST)
     for shift in shifts:
-        reach = np.maximum(model.high - shift, shift - model.low)
-        reach = (reach / (reach.max() or 1)).clip(min=_FAINTEST)
+        reach, size = _floored(np.maximum(model.high - shift, shift - model.low), model.sizes)
         for of_range, of_weights in _STRENGTHS:
             scale = reach**of_range / size**of_weights
             yield Smoothing(
                 (scale * (reach / scale).max()).astype(np.float32), shift, source, strength=of_range
             )
+
+
+def _floored(reach: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """Each channel's range and weights, as shares of the greatest, and not so small that the
+    channel counts for nothing. A narrow range with large weights is only another unit."""
+    reach, size = (np.maximum(x / (x.max() or 1), _TINY) for x in (reach, size))
+    least = _FAINTEST * (reach * size).max()
+    reach = np.maximum(reach, np.minimum(least / size, _FAINTEST))
+    return reach, np.maximum(size, np.minimum(least / reach, _FAINTEST))
 
 
 def find_source(

@@ -49,7 +49,9 @@ def folder(tmp_path_factory):
         for part in ("calibration", "evaluation"):
             place(f"{prefix}{part}.csv").write_text(f"image,label\n{folder}/photos/cat/1.png,0")
     for model in ("vit", "detr"):
-        place(f"models/{model}/preprocessor_config.json").write_text('{"size": 224}')
+        place(f"models/{model}/preprocessor_config.json").write_text(
+            '{"image_processor_type": "ViTImageProcessor"}'
+        )
     place("models/vit/config.json").write_text('{"id2label": {"0": "cat", "1": "dog"}}')
     for model in (".", "models/sentiment", "models/reranker", "models/smollm2"):
         write_tokenizer(place(f"{model}/tokenizer.json").parent)

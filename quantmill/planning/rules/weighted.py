@@ -19,6 +19,7 @@ from quantmill.planning.decisions import (
 )
 from quantmill.planning.rules.registry import rule
 from quantmill.planning.site import Site
+from quantmill.transforms.noise import is_offset
 
 _DEEPEST = 2**15  # products of 8-bit numbers that int32 can sum, with room for a bias
 _SMALLEST_TABLE = 0.01  # of all weights
@@ -35,6 +36,8 @@ def product_with_weights(node: ir.Node, site: Site) -> Decision:
         return KeepFloat("its weights are not finite")
     if reason := _pin_defeats_kernel(product, site):
         return KeepFloat(reason)
+    if _reads_offsets(product, site):
+        return KeepFloat("its input varies too little beside its offset")
     scaling = _scaling(product, site)
     if scaling == "weights":
         is_named = product.node.name in site.recipe.layers
@@ -85,6 +88,13 @@ def _scaling(product: Product, site: Site) -> str:
         return "static"
     has_rows = site.statistics is not None and product.input_key in site.statistics.rows
     return "" if recipe.per_token == "auto" and has_rows else "per-token"
+
+
+def _reads_offsets(product: Product, site: Site) -> bool:
+    """Smoothing shifts the input of a matrix product. That of a Conv would move its padding."""
+    rows = site.statistics.rows.get(product.input_key) if site.statistics else None
+    is_stated = product.node.name in site.recipe.layers or site.is_pinned(product.data)
+    return bool(product.is_conv and rows and not is_stated and is_offset(rows.low, rows.high))
 
 
 def _pin_defeats_kernel(product: Product, site: Site) -> str:
