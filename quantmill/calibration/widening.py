@@ -9,7 +9,7 @@ from quantmill.data.samples import Samples
 from quantmill.data.tensors import Array, Feeds
 from quantmill.graph.records import Interface
 
-_JOINED_TEXTS, _JOINED_SHARE = 3, 0.25
+_JOINED_TEXTS, _JOINED_SHARE = 3, 0.15
 _GRAINY_EVERY, _MOST_GRAINY = 24, 6
 _GRAINY_SHARE = 0.1
 _GRAIN = 0.5  # of a picture's own standard deviation

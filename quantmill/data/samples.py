@@ -41,6 +41,7 @@ class Batch:
     places: list[str]  # where each row came from, for messages
     predict: Callable[[Run], list[Any]] | None = None
     whole: bool = False  # the feed is one sample whose axis 0 is not a batch of one
+    filler: int = 0  # repeated rows that fill a fixed batch
 
     def all_feeds(self, run: Run) -> list[Feeds]:
         """Its own feeds, or those that the predict hook gives to `run`."""
@@ -227,7 +228,8 @@ class Samples:
         feeds = [self._feeder.with_derived(self._feeder.stack(side)) for side in sides]
         inputs = [feeds[0][name] for name in self._feeder.columns if feeds[0][name].ndim]
         whole = bool(self._feeder.whole) and len(rows) == 1 and all(len(x) != 1 for x in inputs)
-        return Batch(len(rows), feeds, labels, groups, rows, places, whole=whole and bool(inputs))
+        whole, filler = whole and bool(inputs), max(self._feeder.fixed_batch - len(rows), 0)
+        return Batch(len(rows), feeds, labels, groups, rows, places, whole=whole, filler=filler)
 
     def _drive(self, samples: list[_Sample], run: Run) -> list[Any]:
         assert self._predict

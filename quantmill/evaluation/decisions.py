@@ -34,14 +34,14 @@ class Votes:
     def worst(self, row_count: int, usual: set[str]) -> Kept | None:
         """The answer that suffers most, or all those together that are not `usual`."""
         certainty = 1 + math.sqrt(2 * math.log(max(len(self.expected), 1)))  # the worst of many
-        found = [self._kept(name, [name], row_count, certainty) for name in self.expected]
+        found = [self._of(name, [name], row_count, certainty) for name in self.expected]
         others = [name for name in self.expected | self.actual if name not in usual]
         if any(name in self.expected for name in others):
             what = others[0] if len(others) == 1 else "the less usual answers"
-            found.append(self._kept(what, others, row_count, 1))
+            found.insert(0, self._of(what, others, row_count, 1))
         return min(found, key=lambda kept: kept.at_most, default=None)
 
-    def _kept(self, what: str, names: list[str], row_count: int, certainty: float) -> Kept:
+    def _of(self, what: str, names: list[str], row_count: int, certainty: float) -> Kept:
         """The lower of recall and precision."""
         expected, actual, both, rows = (
             sum(counts[name] for name in names)
@@ -49,7 +49,13 @@ class Votes:
         )
         share = both / max(expected, actual)
         evidence = min(rows * max(actual / expected, 1), row_count)
-        return Kept(what=what, share=share, at_most=1 - least_share(1 - share, evidence, certainty))
+        return _kept(what, share, evidence, certainty)
+
+
+def _kept(what: str, share: float, rows: float, certainty: float) -> Kept:
+    """One changed row is forgiven: float itself may have been in doubt there."""
+    lost = least_share(max(1 - share - 1 / rows, 0), rows, certainty)
+    return Kept(what=what, share=share, at_most=1 - lost)
 
 
 def class_votes(expected: Array, actual: Array, rows: Array) -> Votes:
@@ -105,8 +111,7 @@ def neighbours_kept(expected: Array, actual: Array) -> Kept:
     before, after = (_distances(vectors) for vectors in (expected, actual))
     chosen = np.take_along_axis(before, after.argmin(1)[:, None], 1)[:, 0]
     share = float(np.mean(chosen <= before.min(1) + 1e-12))  # of equal rows, any will do
-    at_most = 1 - least_share(1 - share, len(expected), 1)
-    return Kept(what="nearest neighbours", share=share, at_most=at_most)
+    return _kept("nearest neighbours", share, len(expected), 1)
 
 
 def _distances(vectors: Array) -> Array:

@@ -23,6 +23,7 @@ from quantmill.evaluation.records import Drift, OutputReading
 from quantmill.evaluation.spread import Spread, other_axes
 
 _WORST_SHARE = 0.001  # of the rows, or else the one worst row
+_FAR = 16  # times the variance: a row that lies further out is judged against its own size
 _IMPOSSIBLE = -1e15  # stands for a logit of minus infinity
 
 
@@ -78,10 +79,6 @@ class Tally:
     def note(self, figure: str, total: float, count: int) -> None:
         self.sums[figure] += total
         self.sums[f"{figure} count"] += count
-
-    def note_rows(self, figure: str, by_unit: Array, rows: Array) -> None:
-        counts = np.bincount(rows)
-        self.rows[figure].append(np.bincount(rows, by_unit)[counts > 0] / counts[counts > 0])
 
     def _mean(self, figure: str) -> float | None:
         count = self.sums[f"{figure} count"]
@@ -157,14 +154,18 @@ def _tally_values(
             result.columns[axis] = np.array([squares.sum(other_axes(a, axis)), counts])
             held_to = np.minimum(held_to, variances.reshape(-1, *[1] * (-1 - axis)))
     if held_to.all() and np.isfinite(held_to).all() and _broadcasts(spread.mean, a):
-        # A row far from the others has more signal, and may have as much more noise.
-        own = np.square(a - spread.mean if kept is None else np.where(kept, a - spread.mean, 0))
-        sums = [
-            np.bincount(rows, (part / held_to).reshape(len(a), -1).mean(1))
-            for part in (squares, own)
-        ]
-        result.rows["noise"].append(sums[0] / np.maximum(sums[1], np.bincount(rows).clip(1)))
+        distances = a - spread.mean if kept is None else np.where(kept, a - spread.mean, 0)
+        noises, signals = (
+            _row_means((part / held_to).reshape(len(a), -1).mean(1), rows)
+            for part in (squares, np.square(distances))
+        )
+        result.rows["noise"].append(noises / np.maximum(signals / _FAR, 1))
     return True
+
+
+def _row_means(by_unit: Array, rows: Array) -> Array:
+    counts = np.bincount(rows)
+    return np.asarray(np.bincount(rows, by_unit)[counts > 0] / counts[counts > 0])
 
 
 def _broadcasts(mean: Array, array: Array) -> bool:
@@ -186,7 +187,7 @@ def _tally_logits(result: Tally, reading: OutputReading, expected: Pass, actual:
     _tally_classes(result, p.argmax(-1).ravel(), q.argmax(-1).ravel(), rows.ravel())
     divergences = _divergences(p, q).ravel()
     result.note("kl", float(divergences.sum()), divergences.size)
-    result.note_rows("kl", divergences, rows.ravel())
+    result.rows["kl"].append(_row_means(divergences, rows.ravel()))
 
 
 def _divergences(p: Array, q: Array) -> Array:

@@ -198,7 +198,7 @@ def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Che
         if key in limits and mean is not None:
             yield check(key, mean, limits[key], where)
         if key in limits and worst is not None:
-            limit = loosened(key, limits[key], WORST_ROWS[key])
+            limit = loosened(key, limits[key], WORST_ROWS)
             yield check(key, worst, limit, " in its worst rows")
     for key, kept in (
         ("min_decisions_kept", found.decisions),

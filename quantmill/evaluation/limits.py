@@ -11,14 +11,14 @@ from quantmill.evaluation.records import Evaluation, MetricResult, OutputReading
 
 MAX_KL = 0.03
 MAX_TOKEN_KL = 0.02  # perplexity rises by about this fraction
-MAX_COSINE_DISTANCE = 0.005
+MAX_COSINE_DISTANCE = 0.01
 MIN_SQNR_DB = 20.0
-MIN_LOGITS_SQNR_DB = 6.0  # KL judges the likely classes; this keeps the others in sight
+# Where KL, the pooled embedding or the decisions are the main check, this keeps the rest in sight.
+MIN_SQNR_BESIDE_DB = 10.0
 MIN_LABEL_AGREEMENT = 0.98
 MIN_DECISIONS_KEPT = 0.9
 MIN_NEIGHBOURS_KEPT = 0.8
-# How many times the noise that is allowed on average may be found in the worst rows.
-WORST_ROWS = {"min_sqnr_db": 10, "max_kl": 30, "max_cosine_distance": 10}
+WORST_ROWS = 30  # times the noise that is allowed on average
 
 Limits = dict[str, float]  # by the budget's key
 
@@ -30,12 +30,13 @@ def default_limits(output: OutputReading) -> Limits:
         limits["min_agreement"] = MIN_LABEL_AGREEMENT
     if "logits" in output.kinds:
         limits["max_kl"] = MAX_TOKEN_KL if output.token_axis else MAX_KL
-        limits["min_sqnr_db"] = MIN_LOGITS_SQNR_DB
+        limits["min_sqnr_db"] = MIN_SQNR_BESIDE_DB
     if "embedding" in output.kinds:
         limits["max_cosine_distance"] = MAX_COSINE_DISTANCE
         limits["min_neighbours_kept"] = MIN_NEIGHBOURS_KEPT
     if "values" in output.kinds:
-        limits["min_sqnr_db"] = MIN_SQNR_DB
+        is_pooled = "embedding" in output.kinds and output.token_axis
+        limits["min_sqnr_db"] = MIN_SQNR_BESIDE_DB if is_pooled or output.decisive else MIN_SQNR_DB
     return limits
 
 

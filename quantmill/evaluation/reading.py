@@ -20,7 +20,12 @@ _MASKED = 1e4  # masks put such numbers in place of minus infinity
 _ROWS_STUDIED = 256  # tokens or pixels, of each run
 
 
-def read_output(info: TensorInfo, stated: OutputConfig, passes: Sequence[Pass]) -> OutputReading:
+def read_output(
+    info: TensorInfo,
+    stated: OutputConfig,
+    passes: Sequence[Pass],
+    inputs: Sequence[TensorInfo] = (),
+) -> OutputReading:
     seen = [each.outputs[info.name] for each in passes]
     first = seen[0]
     if stated.axis is not None and not -first.ndim <= stated.axis < first.ndim:
@@ -35,6 +40,7 @@ def read_output(info: TensorInfo, stated: OutputConfig, passes: Sequence[Pass]) 
     axis = stated.axis if stated.axis is not None else 1 if is_picture else -1
     axis = axis % first.ndim - first.ndim
     rows = [_some_rows(array, axis) for array in seen if array.size]
+    positions = () if stated.axis is not None else _positions(info, inputs)
     is_single = is_single_column(first, axis)
     in_unit_range = all(np.all((x >= 0) & (x <= 1)) for x in seen)
     is_softmax = not is_single and in_unit_range and _sum_to_one(rows)
@@ -58,10 +64,24 @@ def read_output(info: TensorInfo, stated: OutputConfig, passes: Sequence[Pass]) 
         stated=bool(stated.kind),
         axis=axis,
         token_axis=token_axis,
-        single_column=is_single and (first.ndim > 1 or len(first) == passes[0].rows),
+        positions=positions,
+        single_column=first.shape[axis] == 1 or (axis in positions and first.ndim == 1),
+        decisive=in_unit_range and _is_decisive(rows),
         probabilities=in_unit_range and (is_single or is_softmax),
         exclusive=is_softmax or is_log_softmax or first.shape[axis] > WIDEST_EMBEDDING,
     )
+
+
+def _positions(info: TensorInfo, inputs: Sequence[TensorInfo]) -> tuple[int, ...]:
+    names = {length for each in inputs for length in each.shape or () if isinstance(length, str)}
+    shape = info.shape or ()
+    return tuple(axis - len(shape) for axis, length in enumerate(shape) if length in names)
+
+
+def _is_decisive(rows: list[Array]) -> bool:
+    """Scores of only 0 and 1 have the greatest variance that their mean allows."""
+    scores = np.concatenate([np.zeros(0), *map(np.ravel, rows)])
+    return bool(scores.size and scores.var() > 0.5 * scores.mean() * (1 - scores.mean()))
 
 
 def _some_rows(array: Array, axis: int) -> Array:

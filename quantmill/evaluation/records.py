@@ -13,8 +13,10 @@ class OutputReading(Record):
     stated: bool = False  # the job gives its kind
     axis: int = -1  # of the classes, features or columns; negative
     token_axis: int | None = None  # the axis that the padding mask applies to
+    positions: tuple[int, ...] = ()  # negative axes that follow an input's length
     single_column: bool = False
     probabilities: bool = False  # it has been through a softmax or a sigmoid already
+    decisive: bool = False  # scores that mostly lie near 0 or 1
     exclusive: bool = False  # its columns are classes of which one holds, and so are no tags
 
     @property

@@ -75,8 +75,7 @@ class Runnable:
 
 def as_pass(batch: Batch, feeds: Feeds, outputs: dict[str, Any]) -> Pass:
     run = Pass.of(feeds, outputs, batch.size)
-    fed = len(next((feed for feed in feeds.values() if np.ndim(feed)), ()))
-    return run.first_rows(batch.size, fed) if fed > batch.size and not batch.whole else run
+    return run.first_rows(batch.size, batch.size + batch.filler) if batch.filler else run
 
 
 def in_streams(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -163,6 +163,7 @@ def _column_axes(reading: OutputReading, moments: Moments) -> list[int]:
     """The axes whose slices may mean different things, the shortest first."""
     shape = moments.mean.shape
     axes = [axis for axis in range(1 - len(shape), 0) if shape[axis] > 1]
+    axes = [axis for axis in axes if axis not in reading.positions]
     if len(axes) < 2:
         return axes
     # Detectors put their columns either first or last.
@@ -203,7 +204,7 @@ def _tags(reading: OutputReading, moments: Moments, axis: int) -> Tags | None:
     if reading.exclusive or reading.kind == "cache":
         return None
     axis = reading.axis if -moments.mean.ndim < reading.axis and "logits" in reading.kinds else axis
-    if reading.single_column:
+    if reading.single_column or axis in reading.positions:
         moments = moments.pooled_to((1,) * moments.mean.ndim)
     is_score = moments.by_column(moments.non_scores, axis) == 0
     positive = 1 - moments.by_column(moments.negatives, axis)

@@ -89,7 +89,7 @@ def take_survey(job: Job, interface: Interface, model: Runnable, samples: Sample
     outputs = {
         info.name: OutputReading(name=info.name, kind="cache")
         if info.name in states
-        else read_output(info, job.outputs.get(info.name, OutputConfig()), passes)
+        else read_output(info, job.outputs.get(info.name, OutputConfig()), passes, interface.inputs)
         for info in interface.outputs
     }
     first, readable = batches[0], list(outputs.values())

@@ -16,7 +16,9 @@ from quantmill.planning.plan import WeightFormat
 
 _BLOCK = 48  # columns whose feedback is applied one by one; the rest is one matrix product
 _SHRINK = 0.3
-_DM, _DMED = 0.03, 1e-3
+# Added to the Hessian's diagonal, as a share of its mean. With none, errors were parked in channels
+# that short texts hardly excite; more than 0.1 gained nothing on unlike inputs.
+DAMPING = 0.03
 
 
 class Segment(NamedTuple):
@@ -52,12 +54,7 @@ def _gains(rows: Floats) -> Floats:
     # Few rows show correlations that are not there, so trust them less.
     diagonal = np.einsum("gkk->gk", moments)
     diagonal *= 1.01 + _SHRINK * depth / count
-    diagonal += (
-        _DM * diagonal.mean(1, keepdims=True)
-        + _DMED * np.median(diagonal, axis=1, keepdims=True)
-        + 1e-7 * diagonal.max()
-        + 1e-20
-    )
+    diagonal += DAMPING * diagonal.mean(1, keepdims=True) + 1e-7 * diagonal.max() + 1e-20
     upper: Floats = scipy.linalg.cholesky(moments, overwrite_a=True, check_finite=False)
     upper /= np.einsum("gkk->gk", upper).copy()[..., None]
     return upper

@@ -27,6 +27,7 @@ from quantmill.transforms.smoothing import (
     Affine,
     Smoothing,
     Source,
+    affine_of,
     choose_rotation,
     choose_smoothing,
     find_source,
@@ -62,7 +63,10 @@ def _plan_without_data(tensor: ir.Value, products: list[Product], plan: Plan, si
     if not _may_smooth(tensor, products, plan, site):
         return
     source = _source(tensor, products, {}, plan, site)
-    smoothing = smoothing_by_gains(source) if isinstance(source, Affine) else None
+    norm = source if isinstance(source, Affine) else None
+    if source is None and (producer := tensor.producer()):
+        norm = affine_of(producer, products[0].input_channels, site.is_free)
+    smoothing = smoothing_by_gains(norm, source) if norm else None
     if all(map(is_cheap_for, products)):
         smoothing = replace(smoothing or Smoothing.none(products[0].input_channels), rotates=True)
     if smoothing:

@@ -198,7 +198,7 @@ def _has_offsets(output: ir.Value, site: Site) -> bool:
         return is_offset(*bounds)
     values = site.seen(output).distribution()[0].astype(np.float32)
     bin_width = np.abs(values[:1]) / np.float32(128)
-    return bool(values.size) and is_offset(values[:1] - bin_width, values[-1:])
+    return bool(values.size) and is_offset(np.subtract(values[:1], bin_width), values[-1:])
 
 
 def _has_mixed_gains(product: Product) -> bool:

@@ -17,7 +17,8 @@ from quantmill.transforms.noise import Floats, NoiseModel
 _STRENGTHS = [(0.25, 0), (0.5, 0), (0.7, 0), (0.85, 0), (0.3, 0.3), (0.5, 0.5), (0.7, 0.3)]
 _FAINTEST = 1 / 256  # of the strongest channel; a quiet channel may wake up on other data
 _TINY = 1e-12
-_LOUD, _GAIN_STRENGTH = 4, 0.75  # times the median gain; the best for DistilGPT-2's last norm
+_LOUD = 2  # times a norm's median gain; less saved nothing more on MiniLM
+_GAIN_STRENGTH = 0.75  # the best exponent for DistilGPT-2's last norm
 _WORTH_FOLDING, _WORTH_A_NODE = 0.95, 0.75  # the share of the noise that may be left
 
 
@@ -88,9 +89,9 @@ def choose_rotation(model: NoiseModel, source: Source | None) -> tuple[Smoothing
     return replace(best, rotates=True), least
 
 
-def smoothing_by_gains(source: Affine) -> Smoothing | None:
+def smoothing_by_gains(norm: Affine, source: Source | None) -> Smoothing | None:
     """Without data, a norm's own gains and offsets tell which of its channels are loud."""
-    places = filter(None, [source.scale, source.shift])
+    places = filter(None, [norm.scale, norm.shift])
     constants = (constant_array(node.inputs[index]) for node, index in places)
     sizes = np.linalg.norm([array for array in constants if array is not None], axis=0)
     excess = sizes / (np.median(sizes) or np.inf)
@@ -144,7 +145,7 @@ def find_source(
         if (producer := producers.get(tensor)) is not None:
             fits = not producer.is_conv and producer.layout.channels == channels
             return producer if fits else None
-        if affine := _affine(node, channels, is_free):
+        if affine := affine_of(node, channels, is_free):
             return affine if may_shift else Affine(affine.scale, None)
         passes_shift = is_op(node, "Reshape", "Flatten")
         if not (passes_shift or is_op(node, "Relu", "LeakyRelu", "Mul")):
@@ -157,7 +158,7 @@ def find_source(
     return None
 
 
-def _affine(
+def affine_of(
     node: ir.Node, channels: int, is_free: Callable[[ir.Node | ir.Value], bool]
 ) -> Affine | None:
     def vector(of: ir.Node, *indices: int) -> tuple[ir.Node, int] | None:
