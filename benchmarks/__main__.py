@@ -24,6 +24,7 @@ QUICK_ROWS = 40
 NO_MODEL = "result"
 SIX = tuple(model.name for model in TUNED)
 OTHERS = tuple(model.name for model in HELD_OUT)
+TRANSFORMERS = tuple(model.name for model in TUNED + HELD_OUT if not model.convolutional)
 EXPORTS = ("reranker", *(model.name for model in UNSCORED))
 SUBJECTS = MODELS | FIELD_MODELS
 
@@ -51,6 +52,9 @@ SUITES = {
     "limit": Suite("auto under a limit on the error", "search:run_alone", tuple(LIMITS)),
     "search": Suite("auto beside NNCF's accuracy control", "search", tuple(HARD_LIMITS)),
     "gate": Suite("The gate's verdicts", "gate", (*SIX, *OTHERS, *FIELD_MODELS), tally.summarize),
+    "shift": Suite("Inputs unlike the calibration data", "shift", (*SIX, *OTHERS)),
+    "no-data": Suite("dynamic without data", "no_data", TRANSFORMERS),
+    "busy": Suite("Verdicts on a busy host", "busy", ("ppocr_cls",)),
     "graphs": Suite("Large graphs", "graphs"),
     "large": Suite("A model over 2 GB", "large"),
     "formats": Suite("Ten times the samples", "formats"),

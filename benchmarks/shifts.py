@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.inputs import read_image, read_rows, text_encoder
 
+SOURCE = Path(__file__)  # saved predictions stand only for this version of the inputs
 IMAGES, TEXTS = 48, 64
 LONG_TOKENS = 256  # twice the limit that the jobs calibrate at
 

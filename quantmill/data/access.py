@@ -192,6 +192,18 @@ def settings_file(location: str, usual_name: str) -> str:
     )
 
 
+def model_type_beside(preprocessor: str) -> str | None:
+    """For a preprocessor_config.json that names no processor, what the config.json there says."""
+    given = read_json_object(preprocessor)
+    if given.get("image_processor_type") or given.get("feature_extractor_type"):
+        return None
+    try:
+        model = read_json_object(posixpath.join(posixpath.dirname(preprocessor), "config.json"))
+    except BadInput:
+        return None
+    return str(model["model_type"]) if "model_type" in model else None
+
+
 def read_json_object(location: str) -> dict[str, Any]:
     with open_text(location) as file:
         document = parse_json(file.read(MAX_JSON_BYTES), redact(location))

@@ -9,7 +9,13 @@ import xxhash
 
 from quantmill.config.data import SOURCE_KEYS, DataConfig, Part
 from quantmill.config.hook import Hook
-from quantmill.data.access import content_digest, digest_of_file, files_under, settings_file
+from quantmill.data.access import (
+    content_digest,
+    digest_of_file,
+    files_under,
+    model_type_beside,
+    settings_file,
+)
 from quantmill.data.hooks import hook_digest
 from quantmill.data.rows import Entry, paths_in
 from quantmill.data.sources import Source
@@ -46,6 +52,9 @@ def rows_digest(source: Source, part: Part) -> str:
     config = source.config
     settings = config.model_dump(mode="json", exclude={*SOURCE_KEYS, "holdout", "limit"})
     hash_settings_files(settings, config)
+    if config.image and config.image.preprocessor:
+        preprocessor = settings_file(config.image.preprocessor, "preprocessor_config.json")
+        settings["model_type"] = model_type_beside(preprocessor)
     if config.predict:
         settings["predict"] = hook_digest(config.predict)
     if isinstance(source.origin, Hook):

@@ -1,7 +1,6 @@
 """Turn a Hugging Face preprocessor_config.json into image settings, or refuse it."""
 
 import json
-import posixpath
 import re
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from quantmill.config.data import ImageConfig
 from quantmill.config.problems import describe
 from quantmill.credentials import redact
 from quantmill.data import image_sizes
-from quantmill.data.access import blaming, read_json_object, settings_file
+from quantmill.data.access import blaming, model_type_beside, read_json_object, settings_file
 from quantmill.data.image_processors import (
     COMMON,
     HARMLESS_PREFIXES,
@@ -74,15 +73,12 @@ def _processor_name(given: Keys, location: str) -> str:
 
 def _unnamed_processor(given: Keys, location: str) -> str:
     """Ask the config.json beside the file, as transformers does."""
-    try:
-        model = read_json_object(posixpath.join(posixpath.dirname(location), "config.json"))
-    except BadInput:
-        model = {}
-    if name := MODEL_TYPES.get(str(model.get("model_type"))):
+    model_type = model_type_beside(location)
+    if name := MODEL_TYPES.get(model_type or ""):
         return name
     # A processor saves all its settings, and only the early ViT one has just these.
     is_early_vit = given.keys() - {"resample"} == _VIT_KEYS and isinstance(given["size"], int)
-    if is_early_vit and "model_type" not in model:
+    if is_early_vit and model_type is None:
         return "ViT"
     raise BadInput(
         redact(
