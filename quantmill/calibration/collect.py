@@ -10,12 +10,11 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from quantmill.calibration import sampling
+from quantmill.calibration import sampling, widening
 from quantmill.calibration.histogram import Histogram, Observed, top_bits
 from quantmill.calibration.probes import expose
 from quantmill.calibration.statistics import ROWS_FILE, Rows, Statistics
 from quantmill.calibration.summary import Needs, Summariser, Summary, Turn
-from quantmill.calibration.widening import widening
 from quantmill.concurrency import core_count, in_order
 from quantmill.data.samples import Feeds, Run, Samples
 from quantmill.data.tokens import padding_mask
@@ -112,7 +111,8 @@ def _summaries(
         with blaming_input(f"The model cannot run on {place}"):
             return session.run(list(shown.values()), feed)
 
-    extra = widening(samples, loaded.interface, run)
+    made_up = widening.made_up_samples(samples, loaded.interface, run)
+    real_share = 1 - widening.SHARE if made_up else 1
 
     @np.errstate(all="ignore")
     def summarise(turn: int, done: float, share: float, place: str, feed: Feeds) -> Summary:
@@ -128,17 +128,17 @@ def _summaries(
         return summary
 
     def runs() -> Iterator[tuple[float, float, str, Feeds]]:
-        count, each = 0, (1 - extra.share) / len(samples)
+        count, each = 0, real_share / len(samples)
         for batch in samples.batches(1):
             count += batch.size
             for feed in batch.all_feeds(run_float):
                 yield count * each, batch.size * each, batch.places[0], feed
-        for count, feed in enumerate(extra.feeds, 1):
-            each = extra.share / len(extra.feeds)
-            yield 1 - extra.share + count * each, each, _MADE_UP, feed
+        for count, feed in enumerate(made_up, 1):
+            each = widening.SHARE / len(made_up)
+            yield real_share + count * each, each, _MADE_UP, feed
 
     work = (partial(summarise, turn, *run) for turn, run in enumerate(runs()))
-    total = len(samples) * (1 + samples.paired) + len(extra.feeds)
+    total = len(samples) * (1 + samples.paired) + len(made_up)
     yield from track(in_order(work, streams), "Calibrating", total)
 
 

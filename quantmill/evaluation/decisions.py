@@ -13,6 +13,7 @@ from quantmill.evaluation.records import Kept
 from quantmill.evaluation.spread import Tags
 
 MAX_NEIGHBOURS = 1024  # rows among which they are sought
+_FEWEST_POOLED = 4  # fewer answers may all be one row's
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Votes:
         certainty = 1 + math.sqrt(2 * math.log(max(len(self.expected), 1)))  # the worst of many
         found = [self._of(name, [name], row_count, certainty) for name in self.expected]
         others = [name for name in self.expected | self.actual if name not in usual]
-        if any(name in self.expected for name in others):
+        if sum(self.rows[name] for name in others) >= _FEWEST_POOLED:
             what = others[0] if len(others) == 1 else "the less usual answers"
             found.insert(0, self._of(what, others, row_count, 1))
         return min(found, key=lambda kept: kept.at_most, default=None)

@@ -140,6 +140,7 @@ class Timings(Record):
     host: str
     cpu: str
     measured_at: str
+    was_busy: bool = False  # so one thread was timed in place of several
 
 
 class NodeTime(Record):

@@ -47,7 +47,7 @@ from quantmill.progress import track
 from quantmill.store import Entry, Store
 
 _MAX_STORED_BYTES = 1 << 30
-_SPREAD_ROWS, _SPREAD_BYTES = 64, 128 << 20  # where float's outputs are not stored
+_SPREAD_ROWS, _SPREAD_BYTES = 128, 128 << 20  # where float's outputs are not stored
 _OUTPUTS, _MOMENTS = "outputs.npy", "moments.npy"  # one array after another
 
 

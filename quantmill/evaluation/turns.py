@@ -27,6 +27,10 @@ _TICK_S = 0.01  # the step in which the system counts busy time
 _FINE_CLOCK_S = 1e-4
 
 
+class HostBusy(TransientFault):
+    """Other programs disturbed every attempt at a timing."""
+
+
 def undisturbed_turns(
     calls: Sequence[Call], config: LatencyConfig, threads: int, on_cpu: bool
 ) -> list[Turns]:
@@ -48,7 +52,7 @@ def undisturbed_turns(
         if all(each.high <= _WIDEST * each.low for each in speedups):
             break
     if not kept[0]:
-        raise TransientFault(
+        raise HostBusy(
             f"Other programs kept the cores busy through {_ATTEMPTS} attempts to time the models "
             f"with latency.threads {threads}. Run when the host is quiet, or time one CPU thread."
         )

@@ -171,6 +171,10 @@ class Assessment:
             for other in self.entrants
             if other.candidate and other.candidate.simulated
         ]
+        if self.timings and self.timings.was_busy:
+            remarks.append(
+                "Other programs kept the cores busy, so one thread was timed in place of several."
+            )
         if evaluation.shared_noise:
             remarks.append("The model has random operators. Each model was given the same noise.")
         if not self.winner:

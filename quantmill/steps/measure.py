@@ -1,8 +1,9 @@
 """Time all the models together, on one host."""
 
 import socket
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from quantmill.config.job import Job
@@ -18,23 +19,6 @@ def measure(
     # By content, so that a new name is no new timing, and twins get the same figures.
     files = dict(sorted({file.digest: file for file in candidates.values()}.items()))
 
-    def build(_: Path) -> Any:
-        from quantmill.evaluation.latency import setups, time_models
-        from quantmill.evaluation.running import kernel_config
-        from quantmill.evaluation.survey import required_samples
-
-        samples = required_samples(job.data, model.interface, "evaluation")
-        paths = {digest: file.path for digest, file in files.items()}
-        sizes = {digest: file.size_bytes for digest, file in files.items()}
-        baseline, kernels = model.original.path, kernel_config(job.target)
-        found = [
-            time_models(baseline, paths, feeds, job.latency, threads, provider, kernels, sizes)
-            for feeds, threads, provider in setups(samples, model.interface, job.latency)
-        ]
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        host = socket.gethostname()
-        return Timings(setups=tuple(found), host=host, cpu=cpu_name(), measured_at=now).model_dump()
-
     def named(setup: Setup) -> Setup:
         def rename(found: dict[str, Any]) -> dict[str, Any]:
             return {name: found[f.digest] for name, f in candidates.items() if f.digest in found}
@@ -42,6 +26,53 @@ def measure(
         changes = {"models": rename(setup.models), "errors": rename(setup.errors)}
         return setup.model_copy(update=changes)
 
-    key = store.key("measure", candidates=list(files), **timing_parts(job, model))
-    timings = Timings.model_validate(store.fetch(key, build).value)
+    timings = _stored_timings(store, job, model, files)
     return timings.model_copy(update={"setups": tuple(map(named, timings.setups))})
+
+
+def _stored_timings(
+    store: Store, job: Job, model: LoadedModel, files: Mapping[str, ModelFile]
+) -> Timings:
+    """What a busy host forced on us is not kept: the next run times again."""
+    key = store.key("measure", candidates=list(files), **timing_parts(job, model))
+    if not (entry := store.get(key)):
+        with store.computing(key):
+            if not (entry := store.get(key)):
+                timings = _timings(job, model, files)
+                if not timings.was_busy:
+                    store.put(key, lambda _: timings.model_dump())
+                return timings
+    return Timings.model_validate(entry.value)
+
+
+def _timings(job: Job, model: LoadedModel, files: Mapping[str, ModelFile]) -> Timings:
+    from quantmill.evaluation.latency import setups, time_models
+    from quantmill.evaluation.running import kernel_config
+    from quantmill.evaluation.survey import required_samples
+    from quantmill.evaluation.turns import HostBusy
+
+    samples = required_samples(job.data, model.interface, "evaluation")
+    timed = partial(
+        time_models,
+        model.original.path,
+        {digest: file.path for digest, file in files.items()},
+        config=job.latency,
+        kernels=kernel_config(job.target),
+        sizes={digest: file.size_bytes for digest, file in files.items()},
+    )
+    found, was_busy = [], False
+    for feeds, threads, provider in setups(samples, model.interface, job.latency):
+        try:
+            found.append(timed(feeds, threads=threads, provider=provider))
+        except HostBusy:
+            if threads == 1 or job.budget.min_speedup:  # one thread cannot prove a stated speed
+                raise
+            found.append(timed(feeds, threads=1, provider=provider))
+            was_busy = True
+    return Timings(
+        setups=tuple(found),
+        host=socket.gethostname(),
+        cpu=cpu_name(),
+        measured_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        was_busy=was_busy,
+    )

@@ -16,6 +16,7 @@ _ROWS, _CHANNELS = 384, 96  # samples of the input's rows and of the weights' ou
 _WEIGHT_CODES = 100  # on each side of zero, as the saturation bound leaves them
 _COMPENSATED_SHARE = 0.4  # of the weights' noise, which compensated rounding typically leaves
 _OFFSET = 3  # times the widest channel; from here, an offset costs about 10 dB
+_CONSTANT = 2e-6  # of a value: float32 itself shows no smaller variation
 _TINY = 1e-30
 
 
@@ -132,7 +133,8 @@ class NoiseModel:
 
 def is_offset(low: Floats, high: Floats) -> bool:
     """Would an integer range, which must hold zero, be spent on the channels' distance from it?"""
-    return bool(0 < _OFFSET * (high - low).max() < np.maximum(high, -low).max())
+    width, reach = (high - low).max(), np.maximum(high, -low).max()
+    return bool(_CONSTANT * reach < width < reach / _OFFSET)
 
 
 def _rms(values: Floats) -> float:

@@ -23,7 +23,7 @@ from quantmill.data.samples import open_samples
 from tests.data.sets import interface, write_tokenizer
 
 ROOT = Path(__file__).parents[2]
-JOBS, DATA = ((ROOT / "docs" / name).read_text() for name in ("jobs.md", "data.md"))
+JOBS, DATA, IMAGES = ((ROOT / f"docs/{name}.md").read_text() for name in ("jobs", "data", "images"))
 SCHEMA = jsonschema.Draft202012Validator(job_schema())
 TOKENS = ("int64", ["batch", "tokens"])
 CONFIGS = [file.name for file in job_files([ROOT / "configs"])]
@@ -106,7 +106,7 @@ def test_a_config_is_valid_and_reads_its_data(folder, name):
     check_example(folder / name, reads_data=name not in NEED_MORE)
 
 
-@pytest.mark.parametrize("text", blocks(JOBS + DATA, "yaml"), ids=lambda text: text[:40])
+@pytest.mark.parametrize("text", blocks(JOBS + DATA + IMAGES, "yaml"), ids=lambda text: text[:40])
 def test_an_example_of_the_manual_is_valid_and_reads_its_data(folder, text):
     (folder / "page.yaml").write_text(text if "model:" in text else f"model: m.onnx\n{text}")
     check_example(folder / "page.yaml")
@@ -121,7 +121,7 @@ def test_each_set_of_the_manual_changes_the_job(folder):
 
 @pytest.mark.parametrize(
     ("settings", "page"),
-    [(Job, JOBS), (DataConfig, DATA), (ImageConfig, DATA), (TextConfig, DATA)],
+    [(Job, JOBS), (DataConfig, DATA), (ImageConfig, IMAGES), (TextConfig, DATA)],
     ids=["job", "data", "image", "text"],
 )
 def test_the_manual_lists_every_key(settings, page):

@@ -50,8 +50,9 @@ def test_the_recipes_make_models(tmp_path, example):
     first, *_, last = (n for n in case.model.graph.node if n.op_type in ("Conv", "Gemm"))
     first.name, last.name = "conv1", "fc"
     recipes = YAML(typ="safe").load(example)["recipes"]
+    keys = {"objective": "size", "budget": {"max_size_mb": 1, "min_sqnr_db": 15}}  # it is tiny
     result = quantmill.quantize(
-        *case.save(tmp_path), tmp_path / "out.onnx", recipes=recipes, objective="size"
+        *case.save(tmp_path), tmp_path / "out.onnx", recipes=recipes, **keys
     )
     assert result.table["status"].tolist() == ["baseline", *["ok"] * len(recipes)]
 

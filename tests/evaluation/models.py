@@ -43,6 +43,20 @@ def compared(store, job, other):
     return Reference(store, job, load(store, job), "evaluation").compare(other)
 
 
+def sqnr_db(expected, actual):
+    """The variance between samples over the power of the error."""
+    expected = np.asarray(expected, float)
+    return 10 * np.log10(expected.var(0).mean() / np.square(expected - actual).mean())
+
+
+def cosine_distance(expected, actual):
+    """The mean distance from float's embedding, over that between two of float's."""
+    a, b = (
+        x / np.linalg.norm(x, axis=1, keepdims=True) for x in np.array([expected, actual], float)
+    )
+    return (1 - (a * b).sum(1).mean()) / (1 - (a @ a.T).mean())
+
+
 class Classifier:
     """A linear model that is right on most rows, and a copy with disturbed weights."""
 

@@ -8,7 +8,7 @@ from sklearn import metrics
 from quantmill.errors import BadInput
 from quantmill.evaluation.intervals import jackknife, median_interval
 from tests.data.sets import write_tokenizer
-from tests.evaluation.models import Classifier, compared, job_for, save
+from tests.evaluation.models import Classifier, compared, cosine_distance, job_for, save, sqnr_db
 
 
 def assert_matches(evaluation, oracles, case):
@@ -36,7 +36,7 @@ def test_multiclass_metrics_and_drift_whatever_the_batch(store, tmp_path, batch)
     assert evaluation.samples == 300
     assert drift.kl == pytest.approx(kl, rel=1e-4)
     assert drift.agreement == pytest.approx((a.argmax(1) == b.argmax(1)).mean())
-    assert drift.sqnr_db == pytest.approx(10 * np.log10((a**2).sum() / ((a - b) ** 2).sum()), 1e-4)
+    assert drift.sqnr_db == pytest.approx(sqnr_db(a, b), 1e-4)
 
 
 @pytest.mark.parametrize("columns", [1, 2])
@@ -93,7 +93,8 @@ def padded_text(rows=60, length=12, words=40):
     random = np.random.default_rng(1)
     ids = (random.integers(0, words, (rows, 1)) + np.arange(length)) % (words - 1) + 1
     mask = (np.arange(length) < random.integers(3, length + 1, (rows, 1))).astype(np.int64)
-    return ids * mask, mask
+    texts = np.unique(ids * mask, axis=0)
+    return texts, (texts > 0).astype(np.int64)
 
 
 def test_a_language_model_gets_perplexity_unasked_and_padding_never_counts(store, tmp_path):
@@ -162,7 +163,8 @@ def test_pairs_are_scored_by_the_cosine_of_mean_pooled_embeddings(store, tmp_pat
     evaluation = compared(store, job_for(model, {}, data), other)
     expected = stats.spearmanr(scores, b.prod(1).sum(1)).statistic
     assert evaluation.metrics[0].value == pytest.approx(expected)
-    assert evaluation.drifts[0].cosine_distance == pytest.approx(1 - (a * b).sum(-1).mean(), 1e-4)
+    distance = cosine_distance(a.reshape(-1, 16), b.reshape(-1, 16))
+    assert evaluation.drifts[0].cosine_distance == pytest.approx(distance, 1e-4)
 
 
 HOOKS = """
@@ -215,6 +217,7 @@ def test_rows_of_one_group_count_as_one_in_the_interval(store, tmp_path):
     case = Classifier(tmp_path, noise=0.5, rows=40)
     arrays = {"x": case.x, "label": case.labels, "patient": np.arange(40)}
     arrays = {name: np.repeat(array, 9, 0) for name, array in arrays.items()}
+    arrays["x"] += np.random.default_rng(0).normal(0, 1e-4, arrays["x"].shape)
 
     def width(**data):
         loss = compared(store, job_for(case.model, arrays, data), case.other).metrics[0].loss

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import quantmill
+from quantmill.evaluation.records import Interval
 from quantmill.steps import trials
 from quantmill.steps.trials import StoreBench
 from tests.graphs import Builder, outputs_of
@@ -15,10 +16,14 @@ LOOSE = {"min_speedup": 0}
 QUICK = {"seconds": 0, "min_runs": 6}
 
 
+def exactly(speedup):
+    return Interval(estimate=speedup, low=speedup, high=speedup)
+
+
 @pytest.fixture
 def auto(tmp_path, monkeypatch):
     def run(case, speedup=2.0, output="out.onnx", **keys):
-        monkeypatch.setattr(StoreBench, "speedup", lambda *_: speedup)
+        monkeypatch.setattr(StoreBench, "speedup", lambda *_: exactly(speedup))
         model, data = case.save(tmp_path)
         keys = {"latency": QUICK, "cache": tmp_path / "cache"} | keys
         keys["budget"] = LOOSE | keys.get("budget", {})
@@ -70,8 +75,9 @@ def test_only_the_layers_that_do_the_damage_are_moved_and_the_recipe_repeats(aut
     assert again.model.read_bytes() == chosen.read_bytes()
 
 
-def test_integers_that_are_not_faster_give_way_to_stored_weights(auto):
-    assert recipe_of(auto(tower(), speedup=0.9).model)["base"] == "weights-int8"
+@pytest.mark.parametrize("speedup", [0.9, 1.03])
+def test_integers_that_are_not_faster_give_way_to_stored_weights(auto, speedup):
+    assert recipe_of(auto(tower(), speedup=speedup).model)["base"] == "weights-int8"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +132,7 @@ def test_settings_on_auto_reach_the_chosen_recipe(auto):
 
 
 def test_a_choice_that_the_gate_refuses_gives_way_to_a_safer_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(StoreBench, "speedup", lambda *_: 2.0)
+    monkeypatch.setattr(StoreBench, "speedup", lambda *_: exactly(2))
     case = tower()
     model, seen = case.save(tmp_path)
     np.savez(tmp_path / "louder.npz", x=4 * case.feeds["x"])  # static ranges clip these
