@@ -66,5 +66,6 @@ def _images(model, name, data, change):
     rows, feeds = read_rows(table), []
     for row in rows[:: max(len(rows) // IMAGES, 1)][:IMAGES]:
         pixels = change(read_image(table.parent / row["image"], 0, 1), rng).clip(0, 1)
+        pixels = np.rint(pixels * 255) / 255  # as a file would hold them
         feeds.append({name: ((pixels - mean) / std).astype(np.float32)})
     return feeds

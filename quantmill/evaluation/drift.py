@@ -47,7 +47,7 @@ class Tally:
         self.tags.add(other.tags)
         self.vectors += other.vectors[: decisions.MAX_NEIGHBOURS - len(self.vectors)]
 
-    def drift(self, reading: OutputReading, spread: Spread, condition: str = "") -> Drift:
+    def drift(self, reading: OutputReading, spread: Spread) -> Drift:
         sums, count = self.sums, int(self.sums["rows"])
         noise, worst_noise = self._mean("noise"), self._worst_rows("noise")
         overall = None if noise is None else decibels(spread.variance, noise)
@@ -61,7 +61,6 @@ class Tally:
             neighbours = decisions.neighbours_kept(*np.stack(self.vectors, 1))
         return Drift(
             output=reading,
-            condition=condition,
             sqnr_db=overall,
             column_sqnr_db=None if overall is None or not by_column else min(overall, *by_column),
             row_sqnr_db=None if worst_noise is None else decibels(1, worst_noise),

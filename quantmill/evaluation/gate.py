@@ -8,6 +8,7 @@ from typing import Literal
 from quantmill.config.budget import DEFAULT_MIN_SPEEDUP, Budget
 from quantmill.errors import did_you_mean
 from quantmill.evaluation.limits import (
+    MADE_UP,
     WORST_ROWS,
     Limits,
     drift_limits,
@@ -176,6 +177,8 @@ _WORDINGS = {
 
 def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Check]:
     name = f"{found.output.name} {found.condition}".strip()
+    if found.made_up:
+        limits = {key: loosened(key, limit, MADE_UP) for key, limit in limits.items()}
 
     def check(key: str, figure: float, limit: float, where: str = "") -> Check:
         text = _WORDINGS[key].format(figure=figure, where=where, limit=limit, percent=100 * limit)

@@ -14,10 +14,11 @@ MAX_TOKEN_KL = 0.02  # perplexity rises by about this fraction
 MAX_COSINE_DISTANCE = 0.01
 MIN_SQNR_DB = 20.0
 # Where KL, the pooled embedding or the decisions are the main check, this keeps the rest in sight.
-MIN_SQNR_BESIDE_DB = 10.0
+MIN_SQNR_BESIDE_DB = 9.0
 MIN_LABEL_AGREEMENT = 0.98
 MIN_DECISIONS_KEPT = 0.9
 MIN_NEIGHBOURS_KEPT = 0.8
+MADE_UP = 2  # times the noise, on joined texts and streams: they are few, and harder than real ones
 WORST_ROWS = 30  # times the noise that is allowed on average
 
 Limits = dict[str, float]  # by the budget's key

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from quantmill.config.metrics import Kind, OutputConfig
-from quantmill.data.tensors import Array
+from quantmill.data.tensors import Array, fixed_length
 from quantmill.errors import BadInput
 from quantmill.evaluation.outputs import NARROW, WIDEST_EMBEDDING, Pass, is_single_column
 from quantmill.evaluation.records import OutputReading
@@ -21,11 +21,9 @@ _ROWS_STUDIED = 256  # tokens or pixels, of each run
 
 
 def read_output(
-    info: TensorInfo,
-    stated: OutputConfig,
-    passes: Sequence[Pass],
-    inputs: Sequence[TensorInfo] = (),
+    info: TensorInfo, stated: OutputConfig, passes: Sequence[Pass], lengths: Collection[int] = ()
 ) -> OutputReading:
+    """`lengths` are those of the inputs' dynamic axes in the first pass."""
     seen = [each.outputs[info.name] for each in passes]
     first = seen[0]
     if stated.axis is not None and not -first.ndim <= stated.axis < first.ndim:
@@ -40,7 +38,7 @@ def read_output(
     axis = stated.axis if stated.axis is not None else 1 if is_picture else -1
     axis = axis % first.ndim - first.ndim
     rows = [_some_rows(array, axis) for array in seen if array.size]
-    positions = () if stated.axis is not None else _positions(info, inputs)
+    positions = () if stated.axis is not None else _positions(info, first, lengths)
     is_single = is_single_column(first, axis)
     in_unit_range = all(np.all((x >= 0) & (x <= 1)) for x in seen)
     is_softmax = not is_single and in_unit_range and _sum_to_one(rows)
@@ -72,10 +70,12 @@ def read_output(
     )
 
 
-def _positions(info: TensorInfo, inputs: Sequence[TensorInfo]) -> tuple[int, ...]:
-    names = {length for each in inputs for length in each.shape or () if isinstance(length, str)}
-    shape = info.shape or ()
-    return tuple(axis - len(shape) for axis, length in enumerate(shape) if length in names)
+def _positions(info: TensorInfo, array: Array, lengths: Collection[int]) -> tuple[int, ...]:
+    return tuple(
+        axis - array.ndim
+        for axis, length in enumerate(array.shape)
+        if length in lengths and fixed_length(info, axis) is None
+    )
 
 
 def _is_decisive(rows: list[Array]) -> bool:

@@ -65,6 +65,7 @@ class Drift(Record):
 
     output: OutputReading
     condition: str = ""  # under which it was served, such as "in batches"
+    made_up: bool = False  # its inputs are pieces of several rows
     sqnr_db: float | None = None
     column_sqnr_db: float | None = None  # of the column that suffers most
     kl: float | None = None

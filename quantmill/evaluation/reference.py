@@ -24,7 +24,7 @@ from quantmill.evaluation.outputs import Pass, kept_tokens
 from quantmill.evaluation.records import Drift, Evaluation, MetricResult, Survey
 from quantmill.evaluation.running import Runnable, Source, as_pass, in_streams, kernel_config
 from quantmill.evaluation.scoring import Sheet, builtin_result, hook_results
-from quantmill.evaluation.serving import Pairs, Serving
+from quantmill.evaluation.serving import Condition, Pairs, Serving
 from quantmill.evaluation.spread import (
     Observations,
     Spread,
@@ -137,9 +137,8 @@ class Reference:
         found = load_observations(entry.value, entry.folder / _MOMENTS)
         self._spreads = {output.name: Spread.of(output, found) for output in self.survey.outputs}
         marks = self._mark_all(model, size, description)
-        served: list[Drift] = []
-        for condition, calls in [] if self._is_hooked else serving.conditions(mixes_rows):
-            served += self._served(condition, calls)
+        conditions = () if self._is_hooked else serving.conditions(mixes_rows)
+        served = [found for condition in conditions for found in self._served(condition)]
         return Evaluation(
             samples=marks.count,
             drifts=tuple(self._drifts(marks.tallies)),
@@ -149,14 +148,14 @@ class Reference:
             shared_noise=self._is_noisy,
         )
 
-    def _drifts(self, tallies: dict[str, Tally], condition: str = "") -> list[Drift]:
+    def _drifts(self, tallies: dict[str, Tally]) -> list[Drift]:
         return [
-            tallies[output.name].drift(output, self._spreads[output.name], condition)
+            tallies[output.name].drift(output, self._spreads[output.name])
             for output in self.survey.outputs
             if output.name in tallies
         ]
 
-    def _served(self, condition: str, calls: Iterator[Callable[[], Pairs]]) -> list[Drift]:
+    def _served(self, condition: Condition) -> list[Drift]:
         """The drift of the outputs that are not states, under one condition."""
         outputs = [output for output in self.survey.outputs if output.kind != "cache"]
 
@@ -170,9 +169,10 @@ class Reference:
             return marks
 
         marks = _Marks()
-        for found in track(in_streams(compare, calls), f"Evaluating {condition}"):
+        for found in track(in_streams(compare, condition.calls), f"Evaluating {condition.name}"):
             marks.add(found)
-        return self._drifts(marks.tallies, condition)
+        about = {"condition": condition.name, "made_up": condition.made_up}
+        return [found.model_copy(update=about) for found in self._drifts(marks.tallies)]
 
     def chance_level_metrics(self) -> dict[str, float]:
         """Run the float model alone. Returns the metrics on which it is no better than chance."""

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import tee
+from typing import NamedTuple
 
 import numpy as np
 
 from quantmill.config.data import DataConfig
 from quantmill.data.joining import USUAL_LIMIT, joined_texts
 from quantmill.data.samples import Batch, Samples
-from quantmill.data.tensors import Feeds
+from quantmill.data.tensors import Array, Feeds
 from quantmill.errors import BadInput
 from quantmill.evaluation.outputs import Pass
 from quantmill.evaluation.records import Survey
@@ -26,10 +27,14 @@ _MOST_BATCHES = 4  # of large rows
 Pairs = Iterator[tuple[Pass, Pass]]  # float's, and the model's
 
 
+class Condition(NamedTuple):
+    name: str
+    calls: Iterator[Callable[[], Pairs]]  # each runs both models
+    made_up: bool  # its inputs are pieces of several rows
+
+
 @dataclass(frozen=True)
 class Serving:
-    """Each method yields a condition's name, and calls that run both models under it."""
-
     data: DataConfig
     interface: Interface
     survey: Survey
@@ -37,14 +42,18 @@ class Serving:
     open_float: Callable[[], Runnable]
     model: Runnable
 
-    def conditions(self, mixes_rows: bool) -> Iterator[tuple[str, Iterator[Callable[[], Pairs]]]]:
+    def conditions(self, mixes_rows: bool) -> Iterator[Condition]:
+        """Those that apply to this model and data."""
         if mixes_rows:
-            yield "in batches", (partial(self._in_batch, batch) for batch in self._batches())
+            calls = (partial(self._in_batch, batch) for batch in self._batches())
+            yield Condition("in batches", calls, made_up=False)
         if texts := self._long_texts():
-            yield "on longer texts", (partial(self._in_turn, [feeds]) for feeds in texts)
+            calls = (partial(self._in_turn, [feeds]) for feeds in texts)
+            yield Condition("on longer texts", calls, made_up=True)
         if self.survey.states:
             every = episodes(self.samples, self.survey.states, self.survey.states_grow)
-            yield "with its state fed back", (partial(self._in_turn, each) for each in every)
+            calls = (partial(self._in_turn, episode) for episode in every)
+            yield Condition("with its state fed back", calls, made_up=True)
 
     def mixes_rows(self) -> bool:
         """Does a row's result depend on the others in its batch, as with run-time scales?
@@ -95,7 +104,7 @@ class Serving:
         return ((Pass.of(*a), Pass.of(*b)) for a, b in zip(expected, actual, strict=True))
 
 
-def _repeated(feed: np.ndarray, row: int, size: int) -> np.ndarray:
+def _repeated(feed: Array, row: int, size: int) -> Array:
     return feed[[row] * size] if np.shape(feed)[:1] == (size,) else feed
 
 

@@ -11,7 +11,7 @@ from quantmill.config.data import DataConfig, Part
 from quantmill.config.job import Job
 from quantmill.config.metrics import BuiltinMetric, OutputConfig
 from quantmill.data.samples import Batch, Samples, open_samples
-from quantmill.data.tensors import Array, Feeds
+from quantmill.data.tensors import Array, Feeds, fixed_length
 from quantmill.errors import BadInput, did_you_mean
 from quantmill.evaluation.metrics import Answers, is_per_token, metric_named
 from quantmill.evaluation.outputs import Pass, as_array, is_single_column
@@ -85,11 +85,12 @@ def take_survey(job: Job, interface: Interface, model: Runnable, samples: Sample
     if not passes:
         raise BadInput("data.predict never ran the model. It must call model(feeds).")
 
+    lengths = _dynamic_lengths(interface, batches[0])
     states, states_grow = _find_states(job, interface, model, samples, batches[0])
     outputs = {
         info.name: OutputReading(name=info.name, kind="cache")
         if info.name in states
-        else read_output(info, job.outputs.get(info.name, OutputConfig()), passes, interface.inputs)
+        else read_output(info, job.outputs.get(info.name, OutputConfig()), passes, lengths)
         for info in interface.outputs
     }
     first, readable = batches[0], list(outputs.values())
@@ -122,6 +123,16 @@ def take_survey(job: Job, interface: Interface, model: Runnable, samples: Sample
         states=states,
         states_grow=states_grow,
     )
+
+
+def _dynamic_lengths(interface: Interface, batch: Batch) -> set[int]:
+    return {
+        length
+        for feeds in batch.feeds[:1]
+        for info in interface.inputs
+        for axis, length in enumerate(np.shape(feeds[info.name]))
+        if info.shape and fixed_length(info, axis) is None
+    }
 
 
 def _find_states(

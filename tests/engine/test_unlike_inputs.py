@@ -5,7 +5,7 @@ import pytest
 
 from quantmill.calibration import widening
 from tests.engine.running import FORMATS, quantized
-from tests.engine.test_refinements import language_model, with_outlier_channel
+from tests.engine.test_refinements import with_outlier_channel
 from tests.evaluation.models import sqnr_db
 from tests.graphs import Builder, judge, outputs_of
 
@@ -90,8 +90,20 @@ def test_filters_that_smooth_pictures_hardly_excite_keep_room_for_grain(tmp_path
     )
 
 
+def tied_head(vocabulary=16384, width=64):
+    """As in GPT-2, one channel is loud before the last norm, which makes it louder still."""
+    b = Builder("tied")
+    table, gain, offset = b.random(vocabulary, width), np.ones(width), np.zeros(width)
+    table[:, 5], gain[5], offset[5] = 0.2, 17, 1
+    rows = b.op("Gather", b.const(table), b.feed("ids", b.rng.integers(0, vocabulary, (64, 8))))
+    mixed = b.op("Add", b.op("MatMul", rows, b.weight(width, width)), b.const(4 * offset))
+    hidden = b.op("LayerNormalization", mixed, b.const(gain), b.weight(width))
+    b.output(b.op("LogSoftmax", b.op("MatMul", hidden, b.const(table.T))), [8, vocabulary])
+    return b.finish()
+
+
 @pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("build", [with_outlier_channel, lambda: language_model(16384)])
+@pytest.mark.parametrize("build", [with_outlier_channel, tied_head])
 def test_without_data_a_norms_gains_tell_its_loud_channels(tmp_path, build, form):
     case = build()
     plain, smoothed = (

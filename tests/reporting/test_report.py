@@ -184,7 +184,9 @@ def test_compare_tables_runs_and_any_files(run, store, tmp_path, capsys):
     ]
 
     junk = linear(tmp_path / "junk.onnx", np.ones((8, 6)), output="y")
-    judged = compared(monday, tuesday, junk, "--set", "objective=size")
+    judged = compared(
+        monday, tuesday, junk, "--set", "objective=size", "--set", "budget.max_size_mb=1"
+    )
     statuses = {row["recipe"]: row["status"] for row in judged[1:]}
     assert statuses == {"monday/a": "ok", "tuesday/b": "over_budget", "junk": "failed"}
     assert judged[1]["kl"] == rows[1]["kl"]
