@@ -1,4 +1,4 @@
-"""The examples of docs/evaluation.md run."""
+"""The examples of docs/evaluation.md and docs/gate.md run."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from quantmill.config.budget import Budget
 from quantmill.steps.compare import compare
 from tests.evaluation.models import Classifier
 
-PAGE = (Path(__file__).parents[2] / "docs/evaluation.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("evaluation.md", "gate.md"))
 HOOK, SCRIPT = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
@@ -22,6 +24,10 @@ def test_the_settings_make_a_job_that_runs(store, tmp_path, monkeypatch, example
     _, row = compare(store, job, {"other": case.other}).rows
     assert row["status"] in ("ok", "over_budget")
     assert 0 < row["value"] < 1
+
+
+def test_the_gates_page_lists_every_key_of_a_budget():
+    assert [key for key in Budget.model_fields if not re.search(rf"\b{key}\b", PAGE)] == []
 
 
 def test_the_script_prints_a_table(tmp_path, monkeypatch, capsys):
