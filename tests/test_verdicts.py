@@ -67,4 +67,4 @@ def test_the_verdict_quotes_the_output_that_is_nearest_its_limit(tmp_path):
     model = save(tmp_path / "m.onnx", text, w=RANDOM(0).normal(size=(64, 300)))
     data = {"x": RANDOM(1).normal(size=(80, 64))}
     verdict = quantize(model, data, recipe="weights-int8", objective="size").verdict
-    assert "Nearest to its limit is rounded" in verdict
+    assert "The worst drift is in rounded" in verdict

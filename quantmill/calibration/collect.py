@@ -127,6 +127,17 @@ def _summaries(
             _refuse_nan_outputs(run_float(feed), place)
         return summary
 
+    def summarise_if_sound(
+        turn: int, done: float, share: float, place: str, feed: Feeds
+    ) -> Summary:
+        """A made-up sample that the model cannot take is no fault of the job's."""
+        try:
+            return summarise(turn, done, share, place, feed)
+        except BadInput:
+            if place != _MADE_UP:
+                raise
+            return Summary(done)
+
     def runs() -> Iterator[tuple[float, float, str, Feeds]]:
         count, each = 0, real_share / len(samples)
         for batch in samples.batches(1):
@@ -137,7 +148,7 @@ def _summaries(
             each = widening.SHARE / len(made_up)
             yield real_share + count * each, each, _MADE_UP, feed
 
-    work = (partial(summarise, turn, *run) for turn, run in enumerate(runs()))
+    work = (partial(summarise_if_sound, turn, *run) for turn, run in enumerate(runs()))
     total = len(samples) * (1 + samples.paired) + len(made_up)
     yield from track(in_order(work, streams), "Calibrating", total)
 

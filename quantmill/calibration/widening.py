@@ -24,7 +24,7 @@ def _grainy_pictures(samples: Samples) -> list[Feeds]:
     count, rng = min(-(-len(samples) // _GRAINY_EVERY), _MOST_GRAINY), np.random.default_rng(0)
     found = []
     for batch in samples.drawn(count).batches(1):
-        feeds = batch.feeds[0] if batch.feeds else {}
+        feeds = next(iter(batch.first_feeds()), {})
         pictures = {name: _grainy(feed, rng) for name, feed in feeds.items() if _is_picture(feed)}
         if not pictures:
             break

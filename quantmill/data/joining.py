@@ -29,8 +29,12 @@ def joined_texts(
     texts = _Texts.of(samples, interface)
     if texts is None:
         return []
-    longest = texts.fixed_length or _longest_taken(texts, run, limit)
-    lengths = [n for n in (longest, longest // 2, longest // 4) if n > _LONGER * texts.longest]
+    if texts.fixed_length:
+        lengths = [texts.fixed_length]
+    else:
+        longest = _longest_taken(texts, run, limit)
+        lengths = [longest, longest // 2, longest // 4]
+    lengths = [length for length in lengths if length > _LONGER * texts.longest]
     turns = zip(range(count), cycle(lengths))
     return [texts.joined(turn * len(texts.rows) // count, length) for turn, length in turns]
 
@@ -76,9 +80,10 @@ class _Texts:
     def of(cls, samples: Samples, interface: Interface) -> "_Texts | None":
         feeds = []
         for batch in samples.drawn(_SOURCE_ROWS).batches(1):
-            if not (batch.feeds and _is_plain_text(batch.feeds[0])):
+            own = batch.first_feeds()
+            if not (own and all(map(_is_plain_text, own))):
                 return None
-            feeds += batch.feeds
+            feeds += own
         texts = cls(feeds, interface)
         return texts if texts.longest > texts._opens + texts._closes else None
 

@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress, repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -43,6 +44,19 @@ class Batch:
     whole: bool = False  # the feed is one sample whose axis 0 is not a batch of one
     filler: int = 0  # repeated rows that fill a fixed batch
 
+    def first_feeds(self) -> list[Feeds]:
+        """Its own feeds, or the first that the predict hook makes. No model runs."""
+        fed = list(self.feeds)
+
+        def capture(feeds: Feeds) -> NoReturn:
+            fed.append({name: value.copy() for name, value in feeds.items()})
+            raise _Fed
+
+        if self.predict:
+            with suppress(_Fed):
+                self.predict(capture)
+        return fed
+
     def all_feeds(self, run: Run) -> list[Feeds]:
         """Its own feeds, or those that the predict hook gives to `run`."""
         fed = list(self.feeds)
@@ -54,6 +68,10 @@ class Batch:
         if self.predict:
             self.predict(recording)
         return fed
+
+
+class _Fed(BaseException):
+    """Stops a predict hook at its first run, and is not for the hook to catch."""
 
 
 class _Sample(NamedTuple):
@@ -193,11 +211,6 @@ class Samples:
                 waiting = []
         if waiting:
             yield self._batch(waiting)
-
-    def feeds(self, run: Run, size: int = 1) -> Iterator[Feeds]:
-        """Every feed. `run` is called only to answer a predict hook."""
-        for batch in self.batches(1 if self._predict else size):
-            yield from batch.all_feeds(run)
 
     def _entries(self) -> Iterator[Entry]:
         entries = self._source.entries()

@@ -26,10 +26,11 @@ def token_matrix(feeds: Mapping[str, Any], field: str) -> NDArray[Any] | None:
 
 
 def token_ids(feeds: Mapping[str, Any]) -> NDArray[Any] | None:
-    """The [rows, tokens] ids of a text: by their name, or as the only input."""
+    """The [rows, tokens] ids of a text: by their name, or as the only input beside a mask."""
     ids = token_matrix(feeds, "input_ids")
-    if ids is None and len(feeds) == 1:
-        (ids,) = feeds.values()
+    others = [feed for name, feed in feeds.items() if not token_field(name)]
+    if ids is None and len(others) == 1 and (len(feeds) == 1 or "attention_mask" in feeds):
+        (ids,) = others
     return ids if ids is not None and np.ndim(ids) == 2 and ids.dtype.kind in "iu" else None
 
 

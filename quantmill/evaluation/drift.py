@@ -10,6 +10,7 @@ from quantmill.data.tensors import Array
 from quantmill.evaluation import decisions
 from quantmill.evaluation.decisions import Votes
 from quantmill.evaluation.outputs import (
+    NARROW,
     WIDEST_EMBEDDING,
     Pass,
     by_row,
@@ -20,10 +21,12 @@ from quantmill.evaluation.outputs import (
     units,
 )
 from quantmill.evaluation.records import Drift, OutputReading
-from quantmill.evaluation.spread import Spread, other_axes
+from quantmill.evaluation.spread import RESOLUTION, Spread, other_axes
 
 _WORST_SHARE = 0.001  # of the rows, or else the one worst row
 _FAR = 16  # times the variance: a row that lies further out is judged against its own size
+_EXCERPTS, _FEWEST_EXCERPTS, _EXCERPT_VALUES = 512, 24, 256
+_ORDINARY_SHARE, _SILENT = 0.9, 0.05
 _IMPOSSIBLE = -1e15  # stands for a logit of minus infinity
 
 
@@ -35,6 +38,7 @@ class Tally:
     classes: Votes = field(default_factory=Votes)
     tags: Votes = field(default_factory=Votes)
     vectors: list[Array] = field(default_factory=list)  # [2, features]: float's and the model's
+    excerpts: list[Array] = field(default_factory=list)  # [2, values] of a unit, likewise
 
     def add(self, other: "Tally") -> None:
         for name, value in other.sums.items():
@@ -46,6 +50,7 @@ class Tally:
         self.classes.add(other.classes)
         self.tags.add(other.tags)
         self.vectors += other.vectors[: decisions.MAX_NEIGHBOURS - len(self.vectors)]
+        self.excerpts += other.excerpts[: _EXCERPTS - len(self.excerpts)]
 
     def drift(self, reading: OutputReading, spread: Spread) -> Drift:
         sums, count = self.sums, int(self.sums["rows"])
@@ -63,6 +68,7 @@ class Tally:
             output=reading,
             sqnr_db=overall,
             column_sqnr_db=None if overall is None or not by_column else min(overall, *by_column),
+            ordinary_sqnr_db=_ordinary_db(self.excerpts),
             row_sqnr_db=None if worst_noise is None else decibels(1, worst_noise),
             kl=self._mean("kl"),
             row_kl=self._worst_rows("kl"),
@@ -145,6 +151,9 @@ def _tally_values(
     result.note("noise", noise, a.size)
     if "values" not in reading.kinds:
         return True
+    if kept is None and not reading.decisive:
+        places = np.linspace(0, a[0].size - 1, min(a[0].size, _EXCERPT_VALUES)).astype(np.intp)
+        result.excerpts = list(np.stack([x.reshape(len(x), -1)[:, places] for x in (a, b)], 1))
     squares = np.square(error, out=error)
     held_to = np.asarray(np.inf if spread.columns else spread.variance)
     for axis, variances in spread.columns.items():
@@ -160,6 +169,24 @@ def _tally_values(
         )
         result.rows["noise"].append(noises / np.maximum(signals / _FAR, 1))
     return True
+
+
+def _ordinary_db(excerpts: list[Array]) -> float | None:
+    """A few huge values, as from a sensor's dropouts, must not excuse the noise in all the rest."""
+    if len(excerpts) < _FEWEST_EXCERPTS or len({pair.shape for pair in excerpts}) > 1:
+        return None
+    a, b = np.stack(excerpts, 1, dtype=np.float64)
+    nearest = np.abs(a - np.median(a, 0)).argsort(0)[: int(_ORDINARY_SHARE * len(a))]
+    a, b = (np.take_along_axis(x, nearest, 0) for x in (a, b))
+    signals, noises = a.var(0), np.square(a - b).mean(0)
+    varies = signals > np.square(RESOLUTION * a.mean(0))
+    # Scores that are near zero but for the rare rows say nothing by their ordinary values.
+    varies &= (a.min(0) < 0) | (a.max(0) > _SILENT)
+    if not varies.any():
+        return None
+    if len(signals) < NARROW:
+        return decibels(1, float((noises[varies] / signals[varies]).max()))
+    return decibels(float(signals[varies].sum()), float(noises[varies].sum()))
 
 
 def _row_means(by_unit: Array, rows: Array) -> Array:

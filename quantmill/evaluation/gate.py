@@ -9,6 +9,7 @@ from quantmill.config.budget import DEFAULT_MIN_SPEEDUP, Budget
 from quantmill.errors import did_you_mean
 from quantmill.evaluation.limits import (
     MADE_UP,
+    ORDINARY_ROWS,
     WORST_ROWS,
     Limits,
     drift_limits,
@@ -203,6 +204,9 @@ def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Che
         if key in limits and worst is not None:
             limit = loosened(key, limits[key], WORST_ROWS)
             yield check(key, worst, limit, " in its worst rows")
+    if "min_sqnr_db" in limits and found.ordinary_sqnr_db is not None:
+        limit = loosened("min_sqnr_db", limits["min_sqnr_db"], ORDINARY_ROWS)
+        yield check("min_sqnr_db", found.ordinary_sqnr_db, limit, " in its ordinary rows")
     for key, kept in (
         ("min_decisions_kept", found.decisions),
         ("min_neighbours_kept", found.neighbours),

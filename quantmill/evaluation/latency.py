@@ -1,10 +1,9 @@
 """Time models beside float, on a typical row, under each of a job's setups."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from itertools import islice, product
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -23,22 +22,12 @@ _ROWS_SEEN = 15
 _OPEN_BYTES = 2 << 30  # of models at once; more are timed in groups, each beside float
 
 
-class _Fed(BaseException):
-    """Stops a predict hook at its first run, and is not for the hook to catch."""
-
-
 def typical_feeds(
     samples: Samples, interface: Interface, batch: int = 1, shapes: Shapes | None = None
 ) -> Feeds:
     """A real row of middling size, repeated or cut to the stated shapes."""
-    seen: list[Feeds] = []
-
-    def capture(feeds: Feeds) -> NoReturn:
-        seen.append(feeds)
-        raise _Fed
-
-    with suppress(_Fed):
-        seen += islice(samples.feeds(capture), _ROWS_SEEN)
+    every = (feeds for batch in samples.batches(1) for feeds in batch.first_feeds())
+    seen = list(islice(every, _ROWS_SEEN))
     seen.sort(key=lambda feeds: sum(map(np.size, feeds.values())))
     feeds, shapes = dict(seen[len(seen) // 2]), shapes or {}
 

@@ -19,6 +19,7 @@ MIN_LABEL_AGREEMENT = 0.98
 MIN_DECISIONS_KEPT = 0.9
 MIN_NEIGHBOURS_KEPT = 0.8
 MADE_UP = 2  # times the noise, on joined texts and streams: they are few, and harder than real ones
+ORDINARY_ROWS = 3  # likewise, once the far rows are left out, and much of the variance with them
 WORST_ROWS = 30  # times the noise that is allowed on average
 
 Limits = dict[str, float]  # by the budget's key
@@ -36,8 +37,8 @@ def default_limits(output: OutputReading) -> Limits:
         limits["max_cosine_distance"] = MAX_COSINE_DISTANCE
         limits["min_neighbours_kept"] = MIN_NEIGHBOURS_KEPT
     if "values" in output.kinds:
-        is_pooled = "embedding" in output.kinds and output.token_axis
-        limits["min_sqnr_db"] = MIN_SQNR_BESIDE_DB if is_pooled or output.decisive else MIN_SQNR_DB
+        is_beside = output.pooled or output.decisive
+        limits["min_sqnr_db"] = MIN_SQNR_BESIDE_DB if is_beside else MIN_SQNR_DB
     return limits
 
 
@@ -55,7 +56,8 @@ def drift_limits(output: OutputReading, budget: Budget, evaluation: Evaluation) 
     if output.name in budget.outputs:
         stated |= budget.outputs[output.name].model_dump(exclude_none=True)
     defaults = default_limits(output)
-    factors = [noise(k, stated[k]) / noise(k, defaults[k]) for k in stated.keys() & defaults.keys()]
+    of_noise = [key for key in stated if key in defaults and not key.endswith("_kept")]
+    factors = [noise(key, stated[key]) / noise(key, defaults[key]) for key in of_noise]
     if evaluation.metrics:
         readers = [result for result in evaluation.metrics if output.name in result.outputs]
         factors.append(min((looseness(result, budget) for result in readers), default=1))

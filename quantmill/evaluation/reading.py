@@ -16,6 +16,8 @@ from quantmill.graph.records import TensorInfo
 _EMBEDDING = re.compile(r"embed|hidden|pool|feature|encoding", re.IGNORECASE)
 _NARROWEST_EMBEDDING = 32
 _WIDEST_LOGITS = 20  # a row with a greater standard deviation is no input to a softmax
+_FEW_TRACKS = 8
+_SMOOTH = 0.7  # the correlation of neighbouring columns; about 0.4 among ImageNet's classes
 _MASKED = 1e4  # masks put such numbers in place of minus infinity
 _ROWS_STUDIED = 256  # tokens or pixels, of each run
 
@@ -34,8 +36,7 @@ def read_output(
             raise BadInput(f"outputs.{info.name} holds no numbers, so its kind must be labels.")
         return OutputReading(name=info.name, kind=stated.kind or "labels", token_axis=token_axis)
 
-    is_picture = first.ndim > 3 and first.shape[-1] >= first.shape[1]
-    axis = stated.axis if stated.axis is not None else 1 if is_picture else -1
+    axis = _likely_axis(seen, token_axis) if stated.axis is None else stated.axis
     axis = axis % first.ndim - first.ndim
     rows = [_some_rows(array, axis) for array in seen if array.size]
     positions = () if stated.axis is not None else _positions(info, first, lengths)
@@ -46,6 +47,7 @@ def read_output(
     is_log_softmax = is_log_softmax and _sum_to_one([np.exp(x) for x in rows])
 
     kinds: list[Kind]
+    is_pooled = False
     if stated.kind:
         kinds = [stated.kind]
     elif is_single or not rows:
@@ -54,7 +56,9 @@ def read_output(
         kinds = ["logits"]
     else:
         is_flat = first.ndim == 2 or token_axis is not None
-        kinds = _with_hint(_possible_kinds(rows, is_flat, in_unit_range), info.name, in_unit_range)
+        kinds = _possible_kinds(rows, is_flat, in_unit_range)
+        is_pooled = "embedding" in kinds and token_axis is not None
+        kinds = _with_hint(kinds, info.name, in_unit_range)
     return OutputReading(
         name=info.name,
         kind=kinds[0],
@@ -66,8 +70,21 @@ def read_output(
         single_column=first.shape[axis] == 1 or (axis in positions and first.ndim == 1),
         decisive=in_unit_range and _is_decisive(rows),
         probabilities=in_unit_range and (is_single or is_softmax),
+        pooled=is_pooled,
         exclusive=is_softmax or is_log_softmax or first.shape[axis] > WIDEST_EMBEDDING,
     )
+
+
+def _likely_axis(seen: list[Array], token_axis: int | None) -> int:
+    """Where the classes or features lie: first in a picture or a track, and otherwise last."""
+    shape = seen[0].shape
+    if len(shape) > 3:
+        return 1 if shape[-1] >= shape[1] else -1
+    if len(shape) < 3 or token_axis or not (1 < shape[1] <= _FEW_TRACKS and shape[2] >= NARROW):
+        return -1
+    rows = [_some_rows(array, -1) for array in seen if array.size]
+    is_last = not rows or _sum_to_one(rows) or "logits" in _possible_kinds(rows, False, False)
+    return -1 if is_last else 1
 
 
 def _positions(info: TensorInfo, array: Array, lengths: Collection[int]) -> tuple[int, ...]:
@@ -80,8 +97,12 @@ def _positions(info: TensorInfo, array: Array, lengths: Collection[int]) -> tupl
 
 def _is_decisive(rows: list[Array]) -> bool:
     """Scores of only 0 and 1 have the greatest variance that their mean allows."""
-    scores = np.concatenate([np.zeros(0), *map(np.ravel, rows)])
-    return bool(scores.size and scores.var() > 0.5 * scores.mean() * (1 - scores.mean()))
+    if not rows:
+        return False
+    is_regular = len({x.shape[1] for x in rows}) == 1
+    scores = np.concatenate(rows if is_regular else [x.ravel() for x in rows])
+    means = scores.mean(0)
+    return bool(scores.var(0).sum() > 0.5 * np.sum(means * (1 - means)))
 
 
 def _some_rows(array: Array, axis: int) -> Array:
@@ -109,12 +130,21 @@ def _possible_kinds(rows: list[Array], is_flat: bool, in_unit_range: bool) -> li
         # Unlike a picture's colours, a pixel's classes differ by enough to decide something.
         decides = is_flat or np.median(leads) >= 1
         kinds: list[Kind] = ["values", "logits"] if could_be_logits and decides else ["values"]
+    elif _is_smooth(rows):  # a curve, such as a spectrum or a forecast
+        return ["values"]
     elif could_be_logits and _picks_one_of_many(rows, leads, deviations):
         return ["logits"]
     else:
         kinds = ["values"]
     is_vector = is_flat and _NARROWEST_EMBEDDING <= width <= WIDEST_EMBEDDING
     return [*kinds, "embedding"] if is_vector else kinds
+
+
+def _is_smooth(rows: list[Array]) -> bool:
+    if rows[0].shape[1] > WIDEST_EMBEDDING:  # a vocabulary is sorted by frequency
+        return False
+    steps = np.concatenate([np.diff(x, axis=1).var(1) / x.var(1) for x in rows])
+    return bool(np.median(steps) < 2 * (1 - _SMOOTH))
 
 
 def _picks_one_of_many(rows: list[Array], leads: Array, deviations: Array) -> bool:

@@ -131,13 +131,13 @@ class Reference:
         assert self._job.data
         interface, open_float = self._model.interface, lambda: self._float
         serving = Serving(self._job.data, interface, self.survey, self.samples, open_float, model)
-        mixes_rows = not self._is_hooked and serving.mixes_rows()
+        mixes_rows = serving.mixes_rows()
         size = 1 if mixes_rows else self.survey.batch_size
         entry = self._float_entry(size)
         found = load_observations(entry.value, entry.folder / _MOMENTS)
         self._spreads = {output.name: Spread.of(output, found) for output in self.survey.outputs}
         marks = self._mark_all(model, size, description)
-        conditions = () if self._is_hooked else serving.conditions(mixes_rows)
+        conditions = serving.conditions(mixes_rows)
         served = [found for condition in conditions for found in self._served(condition)]
         return Evaluation(
             samples=marks.count,

@@ -1,9 +1,10 @@
 """The ways in which a model may be served, beyond one held-out row at a time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import tee
+from itertools import groupby, islice, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from quantmill.config.data import DataConfig
 from quantmill.data.joining import USUAL_LIMIT, joined_texts
 from quantmill.data.samples import Batch, Samples
-from quantmill.data.tensors import Array, Feeds
+from quantmill.data.tensors import Array, Feeds, fixed_length
 from quantmill.errors import BadInput
 from quantmill.evaluation.outputs import Pass
 from quantmill.evaluation.records import Survey
@@ -23,6 +24,7 @@ from quantmill.graph.sessions import RUNTIME_ERRORS
 _MOST_JOINED, _LEAST_JOINED = 12, 3
 _BATCH_ROWS, _BATCH_BYTES = 16, 64 << 20  # of large rows, and of their outputs
 _MOST_BATCHES = 4  # of large rows
+_SMALL_BYTES, _CHEAP_ROWS = 1 << 10, 512  # a hook's outputs for a row, and how many such to batch
 
 Pairs = Iterator[tuple[Pass, Pass]]  # float's, and the model's
 
@@ -50,7 +52,7 @@ class Serving:
         if texts := self._long_texts():
             calls = (partial(self._in_turn, [feeds]) for feeds in texts)
             yield Condition("on longer texts", calls, made_up=True)
-        if self.survey.states:
+        if self.survey.states and not self.data.predict:  # a hook feeds them back by itself
             every = episodes(self.samples, self.survey.states, self.survey.states_grow)
             calls = (partial(self._in_turn, episode) for episode in every)
             yield Condition("with its state fed back", calls, made_up=True)
@@ -61,7 +63,7 @@ class Serving:
         The batches have one shape, so that they differ by nothing else, not even by rounding.
         """
         size = min(max(self.survey.batch_size, 2), 8)
-        batch = next((b for b in self.samples.drawn(8).batches(size) if b.size > 1), None)
+        batch = next((b for b in self._batched(self.samples.drawn(8), size) if b.size > 1), None)
         if batch is None or next(self.samples.drawn(2).batches(1)).size > 1:
             return False  # its batches are always of one size
         feeds = batch.feeds[0]
@@ -83,7 +85,21 @@ class Serving:
         if self.survey.batch_size > 1:
             return self.samples.batches(self.survey.batch_size)
         size = min(max(_BATCH_BYTES // max(self.survey.output_bytes, 1), 2), _BATCH_ROWS)
-        return self.samples.drawn(size * _MOST_BATCHES).batches(size)
+        is_cheap = self.data.predict and self.survey.output_bytes < _SMALL_BYTES
+        count = _CHEAP_ROWS if is_cheap else size * _MOST_BATCHES
+        return self._batched(self.samples.drawn(count), size)
+
+    def _batched(self, samples: Samples, size: int) -> Iterator[Batch]:
+        if not self.data.predict:
+            yield from samples.batches(size)
+            return
+        feeds = (feeds for batch in samples.batches(1) for feeds in batch.first_feeds())
+        for _, alike in groupby(feeds, lambda each: [np.shape(x) for x in each.values()]):
+            while rows := list(islice(alike, size)):
+                if stacked := _stacked(rows, self.interface):
+                    yield Batch(
+                        len(rows), [stacked], None, None, [], ["a batch of the hook's feeds"]
+                    )
 
     def _in_batch(self, batch: Batch) -> Pairs:
         return zip(self.open_float().passes(batch), self.model.passes(batch), strict=True)
@@ -101,7 +117,17 @@ class Serving:
             play(model, steps, states)
             for model, steps in zip((self.open_float(), self.model), tee(episode), strict=True)
         )
-        return ((Pass.of(*a), Pass.of(*b)) for a, b in zip(expected, actual, strict=True))
+        with suppress(BadInput):  # what was made up may be more than float can take
+            for a, b in zip(expected, actual, strict=True):
+                yield Pass.of(*a), Pass.of(*b)
+
+
+def _stacked(rows: list[Feeds], interface: Interface) -> Feeds | None:
+    """The rows as one feed, if some input has a free first axis on which each is of length 1."""
+    free = {info.name for info in interface.inputs if fixed_length(info, 0) is None}
+    names = [name for name, feed in rows[0].items() if name in free and np.shape(feed)[:1] == (1,)]
+    stacked = {name: np.concatenate([row[name] for row in rows]) for name in names}
+    return rows[0] | stacked if stacked else None
 
 
 def _repeated(feed: Array, row: int, size: int) -> Array:

@@ -14,7 +14,7 @@ from quantmill.evaluation.records import OutputReading
 _MAX_COLUMNS = 2048  # a longer axis holds positions, such as a detector's anchors
 _BAND = 16  # columns whose variance is within this factor share a scale
 _RARE = 0.05  # the mean below which a column in [0, 1] is a score that seldom fires
-_RESOLUTION = 1e-6  # of a float32 value, after the roundings of a few layers
+RESOLUTION = 1e-6  # of a float32 value, after the roundings of a few layers
 # A tag is the exception. Where about half of the values are positive, zero is no threshold.
 _MOST_TAGGED, _MOST_TAGGED_OF_MANY = 0.35, 0.1
 
@@ -28,6 +28,7 @@ class Moments:
     squares: Array  # summed, about the mean
     negatives: Array
     non_scores: Array  # how many values lay outside [0, 1]
+    highs: Array  # and how many at 0.5 or above
 
     @classmethod
     def of(cls, samples: Array) -> "Moments":
@@ -37,10 +38,11 @@ class Moments:
         mean = values.sum(0, keepdims=True) / np.maximum(count, 1)
         negatives = (values < 0).sum(0, keepdims=True)
         non_scores = negatives + (values > 1).sum(0, keepdims=True)
+        highs = (values >= 0.5).sum(0, keepdims=True)
         values -= mean
         values *= kept
         squares = np.square(values, out=values).sum(0, keepdims=True)
-        return cls(count, mean, squares, negatives, non_scores)
+        return cls(count, mean, squares, negatives, non_scores, highs)
 
     def __add__(self, other: "Moments") -> "Moments":
         """Chan, Golub and LeVeque (1979), which a large mean does not disturb."""
@@ -53,6 +55,7 @@ class Moments:
             a.squares + b.squares + gap * step * a.count,
             a.negatives + b.negatives,
             a.non_scores + b.non_scores,
+            a.highs + b.highs,
         )
 
     def pooled_to(self, shape: tuple[int, ...]) -> "Moments":
@@ -71,7 +74,8 @@ class Moments:
         count = total(self.count)
         mean = total(self.mean * self.count) / np.maximum(count, 1)
         squares = total(self.squares + self.count * (self.mean - mean) ** 2)
-        return Moments(count, mean, squares, total(self.negatives), total(self.non_scores))
+        counts = map(total, (self.negatives, self.non_scores, self.highs))
+        return Moments(count, mean, squares, *counts)
 
     def arrays(self) -> list[Array]:
         return [getattr(self, field.name) for field in fields(self)]
@@ -151,7 +155,7 @@ class Spread:
             variance or float(np.square(moments.mean).mean()),
             columns if "values" in reading.kinds else {},
             _tags(reading, moments, axes[0] if axes else -1),
-            distance if distance > _RESOLUTION**2 else 1,
+            distance if distance > RESOLUTION**2 else 1,
         )
 
 
@@ -178,25 +182,27 @@ def _column_axes(reading: OutputReading, moments: Moments) -> list[int]:
         return bool(variances.max() > _BAND * variances.min())
 
     # A further axis holds positions, such as queries, unless its slices differ in scale.
-    ordered = list(dict.fromkeys(named + ends))
+    ordered = list(dict.fromkeys(named + ends + [a for a in axes if shape[a] <= _MAX_COLUMNS]))
     return ordered[:1] + list(filter(differs_in_scale, ordered[1:]))
 
 
 def _column_variances(moments: Moments, axis: int) -> Array:
-    """Each column's own variance, or that of its peers if that is greater.
+    """Each column's own variance, or that of its peers if it has any and that is greater.
 
     Boxes cannot hide scores, and a class that never fires is not held to its own whisper.
     """
     variances = moments.by_column(moments.squares, axis)
     means = moments.by_column(moments.mean * moments.count, axis)
     rare = (moments.by_column(moments.non_scores, axis) == 0) & (means < _RARE)
+    rare &= moments.by_column(moments.highs, axis)[rare].any()  # else they are just small values
     levels = np.log(np.maximum(variances / variances.max(), 1e-300)) / math.log(_BAND)
-    bands = np.where(rare, 1, np.ceil(levels))
+    # Among many columns, the variance of one is too uncertain to stand alone.
+    bands = np.where(rare, 1, np.ceil(levels) if len(levels) >= NARROW else -np.arange(len(levels)))
     for band in np.unique(bands):
         peers = bands == band
         variances[peers] = np.maximum(variances[peers], variances[peers].mean())
     variances[variances == 0] = variances[variances > 0].min()
-    return np.maximum(variances, (_RESOLUTION * means) ** 2)
+    return np.maximum(variances, (RESOLUTION * means) ** 2)
 
 
 def _tags(reading: OutputReading, moments: Moments, axis: int) -> Tags | None:
@@ -210,7 +216,9 @@ def _tags(reading: OutputReading, moments: Moments, axis: int) -> Tags | None:
     positive = 1 - moments.by_column(moments.negatives, axis)
     minority = np.minimum(positive, 1 - positive)
     is_logit = (minority > 0) & (minority < _MOST_TAGGED)
-    is_logit &= "logits" in reading.kinds or (reading.single_column and not reading.stated)
+    if "logits" not in reading.kinds:
+        says_no = moments.by_column(moments.mean * moments.count, axis) < -1
+        is_logit &= (says_no | reading.single_column) & (not reading.stated)
     is_logit &= len(positive) < NARROW or positive.mean() < _MOST_TAGGED_OF_MANY
     columns = np.flatnonzero(is_score | is_logit)
     thresholds = np.where(is_score, 0.5, 0)[columns]

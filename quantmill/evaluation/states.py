@@ -1,7 +1,8 @@
 """Caches and states: outputs that are fed back into an input, and are judged by what that does."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -26,25 +27,41 @@ _BEFORE_OR_AFTER = re.compile(
     r"key_?values?(?=[._]\d)|present|past|prev(ious)?|next|new|updated?|init(ial)?|final|last"
     r"|(?<![a-z])(in|out)(put)?(?![a-z])|:0$"
 )
+_STATE = re.compile(r"^[hc][a-z]?\d*$|state|hidden|cell|cache|mem|buffer")
 
 
 def matching_inputs(
     interface: Interface, stated: Mapping[str, OutputConfig], feeds: Feeds, outputs: dict[str, Any]
 ) -> dict[str, str]:
-    """The outputs that an input could take, by their names, types and shapes."""
+    """The outputs that an input could take back: by name, or else in order, where the input is
+    zero or is named like a state. Types and shapes must fit."""
     names, found = [info.name for info in interface.inputs], {}
     for info in interface.outputs:
-        config, output = stated.get(info.name, OutputConfig()), outputs[info.name]
-        if config.input and config.input not in names:
-            hint = did_you_mean(config.input, names)
-            raise BadInput(f"outputs.{info.name}.input: there is no input {config.input}.{hint}")
-        alike = [name for name in names if _stems(name) & _stems(info.name)]
-        takers = [n for n in ([config.input] if config.input else alike) if _fits(output, feeds[n])]
-        if len(takers) == 1 and config.kind in (None, "cache"):
+        given, output = stated.get(info.name, OutputConfig()).input, outputs[info.name]
+        if given and given not in names:
+            hint = did_you_mean(given, names)
+            raise BadInput(f"outputs.{info.name}.input: there is no input {given}.{hint}")
+        alike = [given] if given else [name for name in names if _stems(name) & _stems(info.name)]
+        if len(takers := [name for name in alike if _fits(output, feeds[name])]) == 1:
             found[info.name] = takers[0]
-    # A state serves the other outputs, and carries over from one value of the other inputs.
-    is_all = len(found) == len(outputs) or set(found.values()) == set(names)
-    return {} if is_all else found
+    for taker in reversed([name for name in names if name not in found.values()]):
+        fed = feeds[taker]
+        if np.size(fed) > 1 and fed.dtype.kind == "f" and (_is_named_state(taker) or not fed.any()):
+            free = [name for name in outputs if name not in found and _fits(outputs[name], fed)]
+            found |= {name: taker for name in free[-1:] if outputs[name].shape == fed.shape}
+    # A state carries over from one value of the other inputs to the next.
+    return {} if set(found.values()) == set(names) else found
+
+
+def is_internal(output: str, taker: str, stated: OutputConfig, grows: bool) -> bool:
+    """Does the state serve only the model? `next_price` is fed back, yet it is the result."""
+    if stated.kind or stated.input:
+        return stated.kind in (None, "cache")
+    return bool(_stems(output) & _stems(taker)) and (grows or _is_named_state(taker))
+
+
+def _is_named_state(name: str) -> bool:
+    return any(map(_STATE.search, _stems(name)))
 
 
 def _stems(name: str) -> set[str]:
@@ -126,14 +143,14 @@ def _tokens_between(feeds: Feeds, start: int, end: int) -> Feeds:
     return step
 
 
-def is_fed_back(run: Run, samples: Samples, states: States, grows: bool) -> bool:
-    """Does the model take these states back, and do its other outputs then depend on them?"""
-    try:
+def is_fed_back(
+    run: Run, samples: Samples, states: States, grows: bool, results: Collection[str]
+) -> bool:
+    """Does the model take these states back, and do its `results` then depend on them?"""
+    with suppress(BadInput):
         for episode in islice(episodes(samples, states, grows), 2):
             for feeds, outputs in islice(play(run, episode, states), 1, 3):
                 other = run(feeds | {name: feeds[name] + 1 for name in states.values()})
-                if any(not np.array_equal(outputs[n], other[n]) for n in outputs.keys() - states):
+                if any(not np.array_equal(outputs[name], other[name]) for name in results):
                     return True
-    except BadInput:
-        pass
     return False

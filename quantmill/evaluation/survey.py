@@ -18,7 +18,7 @@ from quantmill.evaluation.outputs import Pass, as_array, is_single_column
 from quantmill.evaluation.reading import read_output
 from quantmill.evaluation.records import MetricReading, OutputReading, Survey
 from quantmill.evaluation.running import Runnable
-from quantmill.evaluation.states import hooked_episode, is_fed_back, matching_inputs
+from quantmill.evaluation.states import hooked_episode, is_fed_back, is_internal, matching_inputs
 from quantmill.graph.records import Interface, TensorInfo
 
 PREDICTION = "the prediction"  # what a predict hook returns, read as one more output
@@ -86,10 +86,10 @@ def take_survey(job: Job, interface: Interface, model: Runnable, samples: Sample
         raise BadInput("data.predict never ran the model. It must call model(feeds).")
 
     lengths = _dynamic_lengths(interface, batches[0])
-    states, states_grow = _find_states(job, interface, model, samples, batches[0])
+    states, states_grow, internal = _find_states(job, interface, model, samples, batches[0])
     outputs = {
         info.name: OutputReading(name=info.name, kind="cache")
-        if info.name in states
+        if info.name in internal
         else read_output(info, job.outputs.get(info.name, OutputConfig()), passes, lengths)
         for info in interface.outputs
     }
@@ -137,26 +137,36 @@ def _dynamic_lengths(interface: Interface, batch: Batch) -> set[int]:
 
 def _find_states(
     job: Job, interface: Interface, model: Runnable, samples: Samples, batch: Batch
-) -> tuple[dict[str, str], bool]:
-    """The outputs that are fed back, with their inputs; and whether they grow."""
-    states, grow = {}, False
-    if len(interface.inputs) > 1 and len(interface.outputs) > 1:
+) -> tuple[dict[str, str], bool, set[str]]:
+    """The outputs that are fed back, with their inputs; whether they grow; and those of them that
+    serve only the model."""
+    states, grow, internal = {}, False, set()
+    if len(interface.inputs) > 1:
         runs = drive(model, batch)[1] if batch.predict else [(f, model(f)) for f in batch.feeds]
         feeds, outputs = runs[0]
         states = matching_inputs(interface, job.outputs, feeds, outputs)
-        grow = any(outputs[name].shape != feeds[taker].shape for name, taker in states.items())
         if batch.predict:
             steps = hooked_episode(runs, states)
             states = {o: i for o, i in states.items() if any(i not in step for step in steps)}
-        elif states and not is_fed_back(model, samples, states, grow):
-            states = {}
+        grow = any(outputs[name].shape != feeds[taker].shape for name, taker in states.items())
+        internal = {
+            name
+            for name, taker in states.items()
+            if is_internal(name, taker, job.outputs.get(name, OutputConfig()), grow)
+        }
+        internal = internal if len(internal) < len(outputs) else set()
+        results = outputs.keys() - internal
+        if states and not (batch.predict or is_fed_back(model, samples, states, grow, results)):
+            states, internal = {}, set()
     for name, stated in job.outputs.items():
-        if (stated.kind == "cache" or stated.input) and name not in states:
+        if (stated.kind == "cache" and name not in internal) or (
+            stated.input and name not in states
+        ):
             raise BadInput(
                 f"outputs.{name}: no input takes it back, so it is no cache. Name that input in "
                 f"outputs.{name}.input; or remove its kind, and limit it in budget.outputs."
             )
-    return states, grow
+    return states, grow, internal
 
 
 def is_batchable(model: Runnable, samples: Samples) -> bool:

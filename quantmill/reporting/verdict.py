@@ -134,10 +134,10 @@ class Assessment:
             if worst.name in standing.judgement.left_to_drift:
                 text += ". The data is too small to tell that drop from zero, so drift decided"
             return text
-        drifts = [check for check in standing.judgement.checks if check.topic != "cost"]
+        drifts = [check for check in standing.judgement.checks if check.topic == "drift"]
         if not drifts:
             return f"{gains}, with empty outputs"
-        return f"{gains}. Nearest to its limit is {max(drifts, key=lambda c: c.used).text}"
+        return f"{gains}. The worst drift is in {max(drifts, key=lambda c: c.used).text}"
 
     def _share_of_limit(self, result: MetricResult) -> float:
         return max(check.used for check in gate.metric_checks(result, self.job.budget, "estimate"))
@@ -183,6 +183,13 @@ class Assessment:
                 "the limits of each. State its kind under outputs."
                 for found in evaluation.drifts
                 if found.output.also and judgement.drift_used > 1
+            ]
+            remarks += [
+                f"{found.output.name} was read as labels, which must agree exactly. If it is a "
+                "quantity, state its kind as values under outputs."
+                for found in evaluation.drifts
+                if found.output.kind == "labels" and not found.output.stated
+                if found.agreement != 1 and judgement.drift_used > 1
             ]
         return remarks
 

@@ -31,6 +31,10 @@ def labels(samples):
     return [label for batch in samples.batches(4) for label in batch.labels.tolist()]
 
 
+def all_feeds(samples, run=None, size=1):
+    return [feeds for batch in samples.batches(size) for feeds in batch.all_feeds(run)]
+
+
 def write_tokenizer(folder):
     """[CLS] is 1, [SEP] 2, [PAD] 3, and the words a to e are 4 to 8. It asks for padding to 16."""
     words = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", *"abcde"]

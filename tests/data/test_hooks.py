@@ -3,7 +3,7 @@ import pytest
 from quantmill.config.hook import Hook
 from quantmill.data.hooks import load_hook
 from quantmill.errors import BadInput
-from tests.data.sets import interface, labels, stacked, whole_set
+from tests.data.sets import all_feeds, interface, labels, stacked, whole_set
 
 MODEL = interface(x=["batch", 1])
 CODE = """\
@@ -46,12 +46,12 @@ def test_a_hook_supplies_rows(call):
 def test_a_hook_drives_the_model_and_calibration_sees_every_call(call):
     samples = whole_set(call("rows"), MODEL, predict=call("twice"))
     assert [batch.predict(add_ten) for batch in samples.batches(2)] == [[20, 21], [22]]
-    assert [feed["x"].item() for feed in samples.feeds(add_ten)] == [0, 10, 1, 11, 2, 12]
+    assert [feed["x"].item() for feed in all_feeds(samples, add_ten)] == [0, 10, 1, 11, 2, 12]
 
 
 def test_what_a_hook_feeds_is_checked(call):
     with pytest.raises(BadInput, match=r"row 1, in data\.predict: input x has the shape"):
-        list(whole_set(call("rows"), MODEL, predict=call("misfeeds")).feeds(add_ten))
+        all_feeds(whole_set(call("rows"), MODEL, predict=call("misfeeds")), add_ten)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from quantmill.errors import BadInput
-from tests.data.sets import interface, whole_set, write_tokenizer
+from tests.data.sets import all_feeds, interface, whole_set, write_tokenizer
 
 TOKENS = ("int64", ["batch", "tokens"])
 BERT = {"input_ids": TOKENS, "attention_mask": TOKENS, "token_type_ids": TOKENS}
@@ -15,7 +15,7 @@ def feeds(tmp_path):
         samples = whole_set(
             tmp_path / name, model, text={"tokenizer": write_tokenizer(tmp_path), **text}
         )
-        return list(samples.feeds(None, size))
+        return all_feeds(samples, size=size)
 
     return read
 

@@ -165,6 +165,14 @@ def test_a_looser_limit_loosens_every_check_and_drops_none(stated):
     assert [check.used for check in loose] == pytest.approx([check.used / 4 for check in usual])
 
 
+def test_giving_up_neighbours_loosens_nothing_else():
+    usual, without = (
+        judge(Budget(**limits), found(doubtful())).checks
+        for limits in ({}, {"min_neighbours_kept": 0})
+    )
+    assert usual[:-1] == without[:-1]
+
+
 @pytest.mark.parametrize(
     ("budget", "kl", "reach", "passes"),
     [

@@ -17,15 +17,18 @@ def reasons(evaluation):
     return "; ".join(judge(Budget(), evaluation).reasons)
 
 
+@pytest.mark.parametrize("hooked", [False, True])
 @pytest.mark.parametrize("width", [8, 40_000])  # the second is too large to be batched for speed
-def test_a_loud_row_that_spoils_its_batch_counts(store, tmp_path, width):
+def test_a_loud_row_that_spoils_its_batch_counts(store, tmp_path, width, hooked):
     signature = f"(float[b, {width}] x) => (float[b, {width}] y)"
     model = save(tmp_path / "a.onnx", f"{signature} {{ y = Tanh(x) }}")
     rounding = "q, s, z = DynamicQuantizeLinear(x) r = DequantizeLinear(q, s, z) y = Tanh(r)"
     other = save(tmp_path / "b.onnx", f"{signature} {{ {rounding} }}")
     x = RANDOM(0).normal(size=(40, width)).astype(np.float32)
     x[::5] = 300 * np.sign(x[::5])
-    job = job_for(model, {"x": x}, outputs={"y": "values"})
+    (tmp_path / "hook.py").write_text("def predict(model, row): return model(x=[row['x']])")
+    data = {"predict": f"{tmp_path}/hook.py:predict"} if hooked else {}
+    job = job_for(model, {"x": x}, data, outputs={"y": "values"})
     found = judge(Budget(), compared(store, job, other)).reasons
     assert found and all(reason.startswith("y in batches") for reason in found)
     assert compared(store, job, model).served == ()
@@ -53,6 +56,20 @@ def test_texts_are_judged_up_to_the_length_that_the_model_takes(
     assert evaluation.drifts[0].sqnr_db == np.inf
     assert [drift.condition for drift in evaluation.served] == ["on longer texts"]
     assert judge(Budget(), evaluation).passed == passes
+
+
+@pytest.mark.parametrize(("length", "ids"), [("100", "input_ids"), ("t", "src")])
+def test_padded_texts_are_joined_at_a_fixed_length_and_under_any_name(store, tmp_path, length, ids):
+    text = ENCODER.replace("b, t", f"b, {length}").replace("input_ids", ids)
+    table, positions = RANDOM(0).normal(size=(2, 101, 32))
+    model = save(tmp_path / "a.onnx", text, table=table, positions=positions, one=1)
+    positions[80:] = 0
+    other = save(tmp_path / "b.onnx", text, table=table, positions=positions, one=1)
+    mask = np.tile(np.arange(100) < 9, (40, 1)).astype(np.int64)
+    job = job_for(
+        model, {ids: RANDOM(1).integers(1, 101, mask.shape) * mask, "attention_mask": mask}
+    )
+    assert reasons(compared(store, job, other)).startswith("hidden on longer texts")
 
 
 def recurrent(path, gains, state="h", result="h_out", read=(1, 0)):
@@ -92,10 +109,25 @@ def test_a_job_can_name_the_input_that_takes_a_state(store, tmp_path):
     model = recurrent(tmp_path / "a.onnx", [0.9, 0.9], result="memory")
     named = stream(model, outputs={"memory": {"input": "h"}})
     assert compared(store, named, model).drifts[1].output.kind == "cache"
+    deaf = recurrent(tmp_path / "b.onnx", [0.9, 0.9], result="memory", read=(0, 0))
     with pytest.raises(BadInput, match=r"no input takes it back.*outputs.memory.input"):
-        compared(store, stream(model, outputs={"memory": "cache"}), model)
+        compared(store, stream(deaf, outputs={"memory": "cache"}), deaf)
     with pytest.raises(BadInput, match="there is no input hh"):
         compared(store, stream(model, outputs={"memory": {"input": "hh"}}), model)
+
+
+@pytest.mark.parametrize(("state", "result"), [("hx", "hy"), ("input_2", "gru_1")])
+def test_a_state_under_any_name_is_fed_back(store, tmp_path, state, result):
+    job = stream(recurrent(tmp_path / "a.onnx", [0.98, 0.98], state, result), state)
+    drifting = recurrent(tmp_path / "b.onnx", [0.99, 0.98], state, result)
+    assert "y with its state fed back" in reasons(compared(store, job, drifting))
+
+
+def test_a_prediction_that_can_be_fed_back_keeps_its_own_limit(store, tmp_path):
+    names = "last_price", "next_price"
+    job = stream(recurrent(tmp_path / "a.onnx", [0.5, 0.5], *names), names[0])
+    other = recurrent(tmp_path / "b.onnx", [0.5, 0], *names)
+    assert "next_price: SQNR" in reasons(compared(store, job, other))
 
 
 STREAMING_HOOK = """

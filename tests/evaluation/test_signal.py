@@ -132,6 +132,42 @@ def test_a_few_wrong_rows_count(reasons, rng, size):
     assert "worst rows" in reasons(values, clipped, outputs={"y": "values"})
 
 
+def test_a_few_huge_rows_do_not_excuse_the_others(reasons, rng):
+    values = rng.normal(size=(500, 2))
+    values[::50] = -999
+    assert "ordinary rows" in reasons(values, disturbed(values, rng, 1))
+    assert not reasons(values, disturbed(values, rng, 0.02))
+
+
+@pytest.mark.parametrize(
+    ("means", "deviations"),
+    [
+        ([0.025, 0.00025], [5e-3, 5e-5]),
+        ([0.9, 0.1], [0.02, 0.02]),
+        ([5, 5, 5, 5], [3.9, 3.9, 3.9, 1]),
+        ([[[0], [0], [0]]] * 8, [[[100], [100], [1]]] * 8),
+    ],
+    ids=["small units", "near 0 and 1", "like sizes", "a middle axis"],
+)
+def test_each_target_is_held_to_its_own_spread(reasons, rng, means, deviations):
+    shape = (200, *np.shape(means)[:-1], 3) if np.ndim(means) > 1 else (200, len(means))
+    values = rng.normal(means, deviations, shape)
+    is_faintest = np.equal(deviations, np.min(deviations))
+    noise = rng.normal(0, 0.25 * np.min(deviations), shape) * is_faintest
+    assert "worst column" in reasons(values, values + noise)
+
+
+def test_a_curve_with_a_peak_is_neither_classes_nor_an_embedding(evaluated, rng):
+    curves = 12 * np.exp(-np.square((np.arange(128) - rng.uniform(0, 128, (100, 1))) / 3)) - 1
+    assert evaluated(curves, curves).drifts[0].output.kinds == ("values",)
+
+
+@pytest.mark.parametrize("shape", [(100,), (20, 20), (2, 300)], ids=["tags", "mask", "track"])
+def test_rare_positives_count_in_any_layout(reasons, rng, shape):
+    odds = rng.normal(-7, 3, (400, *shape))
+    assert " kept " in reasons(odds, odds - 0.27)
+
+
 def test_one_changed_answer_is_no_evidence(reasons, rng):
     scores = np.array([6.0, -6]) + rng.normal(0, 2, (40, 2))
     scores[0] = -0.01, 0.01

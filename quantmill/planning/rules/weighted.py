@@ -1,5 +1,7 @@
 """Operators with weights."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx_ir as ir
 
@@ -22,6 +24,7 @@ from quantmill.planning.site import Site
 from quantmill.transforms.noise import is_offset
 
 _DEEPEST = 2**15  # products of 8-bit numbers that int32 can sum, with room for a bias
+_NARROW_INPUT = 1 / 8  # of a recurrent layer's width: its input weights then hardly add to the file
 _SMALLEST_TABLE = 0.01  # of all weights
 
 
@@ -142,14 +145,16 @@ def recurrent(node: ir.Node, site: Site) -> Decision:
     if len(tensors) < 2:
         return KeepFloat("its weights are computed at run time")
     layouts = {i: Layout(tuple(t.shape.numpy()), (0, 1, 2), 2) for i, t in tensors.items()}
-    recipe = site.recipe
+    # Few inputs are often raw readings, whose offsets would multiply their weights' errors.
+    is_narrow = tensors[1].size <= _NARROW_INPUT * tensors[2].size
+    recipe, worth_storing = site.recipe, {2: layouts[2]} if is_narrow else layouts
     if recipe.base.startswith("weights") or recipe.layers.get(name_of(node)) == "weights":
-        return _stored(node, layouts, "the recipe quantizes only its weights", site)
+        return _stored(node, worth_storing, "the recipe quantizes only its weights", site)
     stored = _stored(node, layouts, "standard ONNX has no integer kernel for it", site)
     has_kernel = node.op_type == "LSTM" and recipe.format == "qoperator"
     if has_kernel and isinstance(stored, StoreWeights) and not node.attributes.get_int("layout", 0):
         return Recur(layouts)
-    return stored
+    return replace(stored, layouts=worth_storing) if isinstance(stored, StoreWeights) else stored
 
 
 @rule("Gather")
