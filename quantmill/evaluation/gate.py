@@ -8,7 +8,7 @@ from typing import Literal
 from quantmill.config.budget import DEFAULT_MIN_SPEEDUP, Budget
 from quantmill.errors import did_you_mean
 from quantmill.evaluation.limits import (
-    MADE_UP,
+    FEW_ROWS,
     ORDINARY_ROWS,
     WORST_ROWS,
     Limits,
@@ -178,8 +178,8 @@ _WORDINGS = {
 
 def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Check]:
     name = f"{found.output.name} {found.condition}".strip()
-    if found.made_up:
-        limits = {key: loosened(key, limit, MADE_UP) for key, limit in limits.items()}
+    if found.few_rows:
+        limits = {key: loosened(key, limit, FEW_ROWS) for key, limit in limits.items()}
 
     def check(key: str, figure: float, limit: float, where: str = "") -> Check:
         text = _WORDINGS[key].format(figure=figure, where=where, limit=limit, percent=100 * limit)
@@ -223,9 +223,13 @@ def least_speedup(budget: Budget, objective: str) -> float:
     return default if budget.min_speedup is None else budget.min_speedup
 
 
+def states_speed(budget: Budget) -> bool:
+    return budget.min_speedup not in (None, DEFAULT_MIN_SPEEDUP)
+
+
 def wants_a_gain(budget: Budget) -> bool:
     """A job that states a size or a speed has said what is worth publishing."""
-    return budget.min_speedup is None and budget.max_size_mb is None
+    return not states_speed(budget) and budget.max_size_mb is None
 
 
 def is_faster(speedup: Interval) -> bool:

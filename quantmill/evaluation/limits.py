@@ -18,7 +18,7 @@ MIN_SQNR_BESIDE_DB = 9.0
 MIN_LABEL_AGREEMENT = 0.98
 MIN_DECISIONS_KEPT = 0.9
 MIN_NEIGHBOURS_KEPT = 0.8
-MADE_UP = 2  # times the noise, on joined texts and streams: they are few, and harder than real ones
+FEW_ROWS = 2  # times the noise, on joined and decoded texts: one hard row moves their mean
 ORDINARY_ROWS = 3  # likewise, once the far rows are left out, and much of the variance with them
 WORST_ROWS = 30  # times the noise that is allowed on average
 

@@ -66,7 +66,7 @@ class Drift(Record):
 
     output: OutputReading
     condition: str = ""  # under which it was served, such as "in batches"
-    made_up: bool = False  # its inputs are pieces of several rows
+    few_rows: bool = False  # it rests on a dozen texts or so
     sqnr_db: float | None = None
     column_sqnr_db: float | None = None  # of the column that suffers most
     ordinary_sqnr_db: float | None = None  # without the tenth of the values that lie furthest out

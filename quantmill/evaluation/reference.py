@@ -171,7 +171,7 @@ class Reference:
         marks = _Marks()
         for found in track(in_streams(compare, condition.calls), f"Evaluating {condition.name}"):
             marks.add(found)
-        about = {"condition": condition.name, "made_up": condition.made_up}
+        about = {"condition": condition.name, "few_rows": condition.few_rows}
         return [found.model_copy(update=about) for found in self._drifts(marks.tallies)]
 
     def chance_level_metrics(self) -> dict[str, float]:

@@ -32,7 +32,7 @@ Pairs = Iterator[tuple[Pass, Pass]]  # float's, and the model's
 class Condition(NamedTuple):
     name: str
     calls: Iterator[Callable[[], Pairs]]  # each runs both models
-    made_up: bool  # its inputs are pieces of several rows
+    few_rows: bool  # it rests on a dozen texts or so
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,14 @@ class Serving:
         """Those that apply to this model and data."""
         if mixes_rows:
             calls = (partial(self._in_batch, batch) for batch in self._batches())
-            yield Condition("in batches", calls, made_up=False)
+            yield Condition("in batches", calls, few_rows=False)
         if texts := self._long_texts():
             calls = (partial(self._in_turn, [feeds]) for feeds in texts)
-            yield Condition("on longer texts", calls, made_up=True)
+            yield Condition("on longer texts", calls, few_rows=True)
         if self.survey.states and not self.data.predict:  # a hook feeds them back by itself
             every = episodes(self.samples, self.survey.states, self.survey.states_grow)
             calls = (partial(self._in_turn, episode) for episode in every)
-            yield Condition("with its state fed back", calls, made_up=True)
+            yield Condition("with its state fed back", calls, few_rows=self.survey.states_grow)
 
     def mixes_rows(self) -> bool:
         """Does a row's result depend on the others in its batch, as with run-time scales?

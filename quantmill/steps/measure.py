@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from quantmill.config.job import Job
+from quantmill.evaluation.gate import states_speed
 from quantmill.evaluation.keys import cpu_name, timing_parts
 from quantmill.evaluation.records import Setup, Timings
 from quantmill.graph.records import LoadedModel, ModelFile
@@ -65,7 +66,8 @@ def _timings(job: Job, model: LoadedModel, files: Mapping[str, ModelFile]) -> Ti
         try:
             found.append(timed(feeds, threads=threads, provider=provider))
         except HostBusy:
-            if threads == 1 or job.budget.min_speedup:  # one thread cannot prove a stated speed
+            # One thread cannot prove a speed that is asked of several.
+            if threads == 1 or (job.budget.min_speedup and states_speed(job.budget)):
                 raise
             found.append(timed(feeds, threads=1, provider=provider))
             was_busy = True

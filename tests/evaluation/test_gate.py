@@ -118,6 +118,7 @@ def test_only_a_measurably_slower_or_a_larger_model_is_refused(budget, objective
         ({}, 1.2, around(1.1, 0.2), False),
         ({}, 1.2, around(1.1, 0.01), True),
         ({}, 0.85, around(1.0, 0.01), True),
+        ({"min_speedup": 0.95}, 1.2, around(1.0, 0.01), False),
         ({"min_speedup": 0.9}, 1.2, around(1.0, 0.01), True),
         ({"max_size_mb": 2}, 1.2, around(1.0, 0.01), True),
     ],
