@@ -71,6 +71,7 @@ class Tally:
             ordinary_sqnr_db=_ordinary_db(self.excerpts),
             row_sqnr_db=None if worst_noise is None else decibels(1, worst_noise),
             kl=self._mean("kl"),
+            kl_error=self._standard_error("kl"),
             row_kl=self._worst_rows("kl"),
             cosine_distance=self._mean("cosine"),
             row_cosine_distance=self._worst_rows("cosine"),
@@ -88,6 +89,10 @@ class Tally:
     def _mean(self, figure: str) -> float | None:
         count = self.sums[f"{figure} count"]
         return max(self.sums[figure] / count, 0.0) if count else None
+
+    def _standard_error(self, figure: str) -> float:
+        rows = np.concatenate(self.rows[figure] or [np.zeros(1)])
+        return float(rows.std() / math.sqrt(len(rows)))
 
     def _worst_rows(self, figure: str) -> float | None:
         if not self.rows[figure]:

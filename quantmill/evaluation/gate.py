@@ -193,8 +193,12 @@ def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Che
         yield Check("drift", 1 + 100 * found.reshaped, text)
     by_column = found.column_sqnr_db is not None and found.column_sqnr_db != found.sqnr_db
     sqnr = found.column_sqnr_db if by_column else found.sqnr_db
+    kl, with_error = found.kl, ""
+    if kl and found.kl_error and not found.few_rows:
+        # A few rows carry most of it, so a small sample usually shows too little.
+        kl, with_error = kl + found.kl_error, " with its standard error"
     for key, mean, where, worst in (
-        ("max_kl", found.kl, "", found.row_kl),
+        ("max_kl", kl, with_error, found.row_kl),
         ("max_cosine_distance", found.cosine_distance, "", found.row_cosine_distance),
         ("min_sqnr_db", sqnr, " in its worst column" if by_column else "", found.row_sqnr_db),
         ("min_agreement", found.agreement, "", None),

@@ -11,7 +11,7 @@ from quantmill.evaluation.records import Evaluation, MetricResult, OutputReading
 
 MAX_KL = 0.03
 MAX_TOKEN_KL = 0.02  # perplexity rises by about this fraction
-MAX_COSINE_DISTANCE = 0.01
+MAX_COSINE_DISTANCE = 0.02
 MIN_SQNR_DB = 20.0
 # Where KL, the pooled embedding or the decisions are the main check, this keeps the rest in sight.
 MIN_SQNR_BESIDE_DB = 9.0

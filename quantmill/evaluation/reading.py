@@ -17,6 +17,8 @@ _EMBEDDING = re.compile(r"embed|hidden|pool|feature|encoding", re.IGNORECASE)
 _NARROWEST_EMBEDDING = 32
 _WIDEST_LOGITS = 20  # a row with a greater standard deviation is no input to a softmax
 _FEW_TRACKS = 8
+_FEWEST_PATCHES, _NARROWEST_PATCH = 16, 128
+_COMMON_SHARE = 0.05  # of the variance that independent columns would have in common
 _SMOOTH = 0.7  # the correlation of neighbouring columns; about 0.4 among ImageNet's classes
 _MASKED = 1e4  # masks put such numbers in place of minus infinity
 _ROWS_STUDIED = 256  # tokens or pixels, of each run
@@ -55,9 +57,9 @@ def read_output(
     elif is_softmax or is_log_softmax:
         kinds = ["logits"]
     else:
-        is_flat = first.ndim == 2 or token_axis is not None
-        kinds = _possible_kinds(rows, is_flat, in_unit_range)
-        is_pooled = "embedding" in kinds and token_axis is not None
+        is_sequence = token_axis is not None or (axis == -1 and _holds_patches(first.shape))
+        kinds = _possible_kinds(rows, first.ndim == 2 or is_sequence, in_unit_range)
+        is_pooled = "embedding" in kinds and is_sequence
         kinds = _with_hint(kinds, info.name, in_unit_range)
     return OutputReading(
         name=info.name,
@@ -85,6 +87,11 @@ def _likely_axis(seen: list[Array], token_axis: int | None) -> int:
     rows = [_some_rows(array, -1) for array in seen if array.size]
     is_last = not rows or _sum_to_one(rows) or "logits" in _possible_kinds(rows, False, False)
     return -1 if is_last else 1
+
+
+def _holds_patches(shape: tuple[int, ...]) -> bool:
+    """Is it shaped like what an encoder makes of a picture or a sound?"""
+    return len(shape) == 3 and shape[1] >= _FEWEST_PATCHES and shape[2] >= _NARROWEST_PATCH
 
 
 def _positions(info: TensorInfo, array: Array, lengths: Collection[int]) -> tuple[int, ...]:
@@ -127,6 +134,8 @@ def _possible_kinds(rows: list[Array], is_flat: bool, in_unit_range: bool) -> li
     leads = np.concatenate([np.nanmax(x, 1) - np.nanmean(x, 1) for x in known])
     could_be_logits = any((x < 0).any() for x in rows) and deviations.mean() <= _WIDEST_LOGITS
     if width < NARROW:
+        if could_be_logits and _are_log_odds(rows, leads):
+            return ["logits"]
         # Unlike a picture's colours, a pixel's classes differ by enough to decide something.
         decides = is_flat or np.median(leads) >= 1
         kinds: list[Kind] = ["values", "logits"] if could_be_logits and decides else ["values"]
@@ -138,6 +147,15 @@ def _possible_kinds(rows: list[Array], is_flat: bool, in_unit_range: bool) -> li
         kinds = ["values"]
     is_vector = is_flat and _NARROWEST_EMBEDDING <= width <= WIDEST_EMBEDDING
     return [*kinds, "embedding"] if is_vector else kinds
+
+
+def _are_log_odds(rows: list[Array], leads: Array) -> bool:
+    """Training through a softmax moves no row's sum, so its columns vary only against each other."""
+    if len({x.shape[1] for x in rows}) > 1:
+        return False
+    every = np.concatenate(rows, dtype=np.float64)
+    is_opposed = every.sum(1).var() < _COMMON_SHARE * every.var(0).sum()
+    return bool(is_opposed and np.median(leads) >= 1 and len(np.unique(every.argmax(1))) > 1)
 
 
 def _is_smooth(rows: list[Array]) -> bool:

@@ -17,7 +17,7 @@ class OutputReading(Record):
     single_column: bool = False
     probabilities: bool = False  # it has been through a softmax or a sigmoid already
     decisive: bool = False  # scores that mostly lie near 0 or 1
-    pooled: bool = False  # a vector for each token, whose mean is the embedding
+    pooled: bool = False  # a vector for each token or patch, which together are the embedding
     exclusive: bool = False  # its columns are classes of which one holds, and so are no tags
 
     @property
@@ -71,6 +71,7 @@ class Drift(Record):
     column_sqnr_db: float | None = None  # of the column that suffers most
     ordinary_sqnr_db: float | None = None  # without the tenth of the values that lie furthest out
     kl: float | None = None
+    kl_error: float = 0  # its standard error
     agreement: float | None = None  # of the top class, or of labels
     cosine_distance: float | None = None
     row_sqnr_db: float | None = None  # of the rows that suffer most, as are the next two

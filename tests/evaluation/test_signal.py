@@ -157,6 +157,21 @@ def test_each_target_is_held_to_its_own_spread(reasons, rng, means, deviations):
     assert "worst column" in reasons(values, values + noise)
 
 
+@pytest.mark.parametrize(
+    ("common", "kinds"), [(0.1, ("logits",)), (4, ("values", "logits"))], ids=["opposed", "free"]
+)
+def test_few_columns_are_logits_alone_only_if_their_sum_is_fixed(evaluated, rng, common, kinds):
+    scores = rng.normal(0, 4, (100, 1)) * [1, -1] + rng.normal(0, common, (100, 1))
+    assert evaluated(scores, scores).drifts[0].output.kinds == kinds
+
+
+@pytest.mark.parametrize("name", ["y", "last_hidden_state"])
+def test_an_encoders_patches_are_an_embedding_whatever_the_name(reasons, rng, name):
+    patches = rng.normal(size=(40, 20, 128))
+    assert not reasons(patches, disturbed(patches, rng, 0.11), name)
+    assert "cosine" in reasons(patches, disturbed(patches, rng, 0.25), name)
+
+
 def test_a_curve_with_a_peak_is_neither_classes_nor_an_embedding(evaluated, rng):
     curves = 12 * np.exp(-np.square((np.arange(128) - rng.uniform(0, 128, (100, 1))) / 3)) - 1
     assert evaluated(curves, curves).drifts[0].output.kinds == ("values",)
