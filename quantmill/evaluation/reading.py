@@ -57,7 +57,7 @@ def read_output(
     elif is_softmax or is_log_softmax:
         kinds = ["logits"]
     else:
-        is_sequence = token_axis is not None or (axis == -1 and _holds_patches(first.shape))
+        is_sequence = token_axis is not None or (axis == -1 and _holds_patches(first))
         kinds = _possible_kinds(rows, first.ndim == 2 or is_sequence, in_unit_range)
         is_pooled = "embedding" in kinds and is_sequence
         kinds = _with_hint(kinds, info.name, in_unit_range)
@@ -89,9 +89,11 @@ def _likely_axis(seen: list[Array], token_axis: int | None) -> int:
     return -1 if is_last else 1
 
 
-def _holds_patches(shape: tuple[int, ...]) -> bool:
-    """Is it shaped like what an encoder makes of a picture or a sound?"""
-    return len(shape) == 3 and shape[1] >= _FEWEST_PATCHES and shape[2] >= _NARROWEST_PATCH
+def _holds_patches(array: Array) -> bool:
+    """Is it like what an encoder makes of a picture or a sound? A detector's rows have one sign."""
+    if array.ndim != 3 or array.shape[1] < _FEWEST_PATCHES or array.shape[2] < _NARROWEST_PATCH:
+        return False
+    return bool(((array < 0).any(2) & (array > 0).any(2)).all())
 
 
 def _positions(info: TensorInfo, array: Array, lengths: Collection[int]) -> tuple[int, ...]:
@@ -150,7 +152,7 @@ def _possible_kinds(rows: list[Array], is_flat: bool, in_unit_range: bool) -> li
 
 
 def _are_log_odds(rows: list[Array], leads: Array) -> bool:
-    """Training through a softmax moves no row's sum, so its columns vary only against each other."""
+    """Training through a softmax moves no row's sum, so the columns vary against each other."""
     if len({x.shape[1] for x in rows}) > 1:
         return False
     every = np.concatenate(rows, dtype=np.float64)
