@@ -16,8 +16,8 @@ from quantmill.graph.records import TensorInfo
 _EMBEDDING = re.compile(r"embed|hidden|pool|feature|encoding", re.IGNORECASE)
 _NARROWEST_EMBEDDING = 32
 _WIDEST_LOGITS = 20  # a row with a greater standard deviation is no input to a softmax
-_FEW_TRACKS = 8
-_FEWEST_PATCHES, _NARROWEST_PATCH = 16, 128
+_FEW_TRACKS = 8  # on the second of three axes, as in [rows, classes, frames]
+_FEWEST_PATCHES, _NARROWEST_PATCH = 16, 128  # a small encoder has 50 of 192
 _COMMON_SHARE = 0.05  # of the variance that independent columns would have in common
 _SMOOTH = 0.7  # the correlation of neighbouring columns; about 0.4 among ImageNet's classes
 _MASKED = 1e4  # masks put such numbers in place of minus infinity
@@ -55,7 +55,9 @@ def read_output(
     elif is_single or not rows:
         kinds = ["values"]
     elif is_softmax or is_log_softmax:
-        kinds = ["logits"]
+        # Shares that hardly move between samples would hide any error from KL.
+        are_shares = is_softmax and first.shape[axis] < NARROW and not _is_decisive(rows)
+        kinds = ["logits", "values"] if are_shares else ["logits"]
     else:
         is_sequence = token_axis is not None or (axis == -1 and _holds_patches(first))
         kinds = _possible_kinds(rows, first.ndim == 2 or is_sequence, in_unit_range)

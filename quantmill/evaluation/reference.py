@@ -16,23 +16,17 @@ from quantmill.data.rows import Row
 from quantmill.data.samples import Batch
 from quantmill.data.tensors import Array, Feeds
 from quantmill.errors import BadInput
+from quantmill.evaluation.baseline import Baseline
 from quantmill.evaluation.drift import Tally, tally
 from quantmill.evaluation.keys import comparison_parts
 from quantmill.evaluation.metrics import Answers, metric_named
 from quantmill.evaluation.noise import has_noise
 from quantmill.evaluation.outputs import Pass, kept_tokens
 from quantmill.evaluation.records import Drift, Evaluation, MetricResult, Survey
-from quantmill.evaluation.running import Runnable, Source, as_pass, in_streams, kernel_config
+from quantmill.evaluation.running import Runnable, Source, in_streams, kernel_config
 from quantmill.evaluation.scoring import Sheet, builtin_result, hook_results
 from quantmill.evaluation.serving import Condition, Pairs, Serving
-from quantmill.evaluation.spread import (
-    Observations,
-    Spread,
-    load_observations,
-    merge,
-    observe,
-    save_observations,
-)
+from quantmill.evaluation.spread import Spread
 from quantmill.evaluation.states import hooked_episode, play
 from quantmill.evaluation.survey import (
     PREDICTION,
@@ -44,11 +38,7 @@ from quantmill.evaluation.survey import (
 )
 from quantmill.graph.records import LoadedModel
 from quantmill.progress import track
-from quantmill.store import Entry, Store
-
-_MAX_STORED_BYTES = 1 << 30
-_SPREAD_ROWS, _SPREAD_BYTES = 128, 128 << 20  # where float's outputs are not stored
-_OUTPUTS, _MOMENTS = "outputs.npy", "moments.npy"  # one array after another
+from quantmill.store import Store
 
 
 @dataclass
@@ -80,26 +70,25 @@ class Reference:
     def __init__(
         self, store: Store, job: Job, model: LoadedModel, part: Part, limit: int | None = None
     ) -> None:
-        self._store, self._job, self._model = store, job, model
+        self._job, self._model = job, model
         self.samples = required_samples(job.data, model.interface, part)
         self._is_hooked = bool(job.data and job.data.predict)
         self._is_noisy = has_noise(model.original.path)
-        self._key_parts = comparison_parts(job, model, part)
-        self._stored: dict[tuple[int, int], Entry] = {}  # by the number of rows and batch size
         self._floats: list[Runnable] = []  # at most one, which copies share
         self._spreads: dict[str, Spread] = {}
-        is_held_out = part == "evaluation"
+        is_held_out, own_parts = part == "evaluation", comparison_parts(job, model, part)
 
         def build(_: Path) -> Any:
             held_out = self.samples
             if not is_held_out:
                 held_out = required_samples(job.data, model.interface, "evaluation")
-            return take_survey(job, model.interface, self._float, held_out).model_dump()
+            return take_survey(job, model.interface, self._float(), held_out).model_dump()
 
         # Outputs are read in one way for every part: that which the gate will use.
-        parts = self._key_parts if is_held_out else comparison_parts(job, model, "evaluation")
+        parts = own_parts if is_held_out else comparison_parts(job, model, "evaluation")
         key = store.key("survey", **parts)
         self.survey = Survey.model_validate(store.fetch(key, build).value)
+        self._baseline = Baseline(store, own_parts, self.survey, self._float, self._is_hooked)
         # The part that search chooses on may lack the labels that evaluation has.
         lacks_labels = bool(job.data and job.data.label) and not self.samples.labelled
         self._hooks = [m for m in job.metric if isinstance(m, MetricHook) and not lacks_labels]
@@ -114,7 +103,6 @@ class Reference:
         few.samples = self.samples.drawn(limit)
         return few
 
-    @property
     def _float(self) -> Runnable:
         if not self._floats:
             self._floats.append(self._open(self._model.original.path, is_float=True))
@@ -129,13 +117,11 @@ class Reference:
         if missing := [o.name for o in self.survey.outputs if o.name not in model.output_names]:
             raise BadInput(f"It lacks the float model's output {', '.join(missing)}.")
         assert self._job.data
-        interface, open_float = self._model.interface, lambda: self._float
-        serving = Serving(self._job.data, interface, self.survey, self.samples, open_float, model)
+        data, interface = self._job.data, self._model.interface
+        serving = Serving(data, interface, self.survey, self.samples, self._float, model)
         mixes_rows = serving.mixes_rows()
         size = 1 if mixes_rows else self.survey.batch_size
-        entry = self._float_entry(size)
-        found = load_observations(entry.value, entry.folder / _MOMENTS)
-        self._spreads = {output.name: Spread.of(output, found) for output in self.survey.outputs}
+        self._spreads = self._baseline.spreads(self.samples, size)
         marks = self._mark_all(model, size, description)
         conditions = serving.conditions(mixes_rows)
         served = [found for condition in conditions for found in self._served(condition)]
@@ -190,62 +176,12 @@ class Reference:
         if self._is_hooked:  # a user's code need not be safe in threads
             each = map(partial(self._mark_hooked, model), self.samples.batches(1))
         else:
-            each = in_streams(lambda item: self._mark(model, *item), self._with_float(size))
+            with_float = self._baseline.batches(self.samples, size)
+            each = in_streams(lambda item: self._mark(model, *item), with_float)
         marks = _Marks()
         for found in track(each, description, -(-len(self.samples) // size)):
             marks.add(found)
         return marks
-
-    def _with_float(self, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
-        """Each batch, and a way to float's outputs for it. They are stored if they are small."""
-        if not self._is_stored:
-            return ((b, partial(self._float.passes, b)) for b in self.samples.batches(size))
-        return self._replay(self._float_entry(size).folder / _OUTPUTS, size)
-
-    @property
-    def _is_stored(self) -> bool:
-        size = self.survey.output_bytes * len(self.samples)
-        return size <= _MAX_STORED_BYTES and not self._is_hooked
-
-    def _float_entry(self, size: int) -> Entry:
-        """How float's outputs vary between samples, and the outputs too if they are stored."""
-        extent = len(self.samples), size
-        if extent not in self._stored or not self._stored[extent].folder.exists():
-            key = self._store.key("reference", extent=extent, **self._key_parts)
-            self._stored[extent] = self._store.fetch(key, partial(self._run_float, size))
-        return self._stored[extent]
-
-    def _run_float(self, size: int, folder: Path) -> Any:
-        samples = self.samples
-        if not self._is_stored:
-            affordable = _SPREAD_BYTES // max(self.survey.output_bytes, 1)
-            samples = samples.drawn(min(max(affordable, 4), _SPREAD_ROWS))
-
-        def run(batch: Batch) -> tuple[list[Pass], list[Observations]]:
-            hooked = drive(self._float, batch)[1] if batch.predict else []
-            passes = [Pass.of(*each) for each in hooked] or self._float.passes(batch)
-            with np.errstate(all="ignore"):
-                return passes, [observe(self.survey.outputs, each) for each in passes]
-
-        every = (map if self._is_hooked else in_streams)(run, samples.batches(size))
-        total: Observations = {}
-        with (folder / _OUTPUTS).open("wb") as file:
-            for passes, found in track(every, "Running the float model", -(-len(samples) // size)):
-                for each in found:
-                    merge(total, each)
-                if self._is_stored:
-                    for array in (p.outputs[o.name] for p in passes for o in self.survey.outputs):
-                        np.save(file, array, allow_pickle=False)
-        return save_observations(total, folder / _MOMENTS)
-
-    def _replay(self, stored: Path, size: int) -> Iterator[tuple[Batch, Callable[[], list[Pass]]]]:
-        with stored.open("rb") as file:
-            for batch in self.samples.batches(size):
-                passes = [
-                    as_pass(batch, feeds, {o.name: np.load(file) for o in self.survey.outputs})
-                    for feeds in batch.feeds
-                ]
-                yield batch, passes.copy
 
     def _mark(
         self, model: Runnable | None, batch: Batch, run_float: Callable[[], list[Pass]]
@@ -263,7 +199,7 @@ class Reference:
         """Drift is measured on the feeds that the hook made for float, but with the model's own
         states. Metrics are measured on the model's own feeds."""
         assert batch.predict
-        predicted, runs = drive(self._float, batch)
+        predicted, runs = drive(self._float(), batch)
         states = self.survey.states
         replies = list(play(model, hooked_episode(runs, states), states)) if model else []
         expected, actual = ([Pass.of(*run) for run in each] for each in (runs, replies))

@@ -175,7 +175,7 @@ def test_a_row_limit_draws_from_the_whole_set(store, tmp_path):
 @pytest.mark.parametrize("stored", [True, False])
 def test_memory_is_flat_in_the_number_of_samples(store, tmp_path, monkeypatch, stored):
     if not stored:
-        monkeypatch.setattr("quantmill.evaluation.reference._MAX_STORED_BYTES", 0)
+        monkeypatch.setattr("quantmill.evaluation.baseline._MAX_STORED_BYTES", 0)
     model = linear(tmp_path / "a.onnx", RANDOM(0).normal(size=(4, 50_000)))
 
     def peak(rows):

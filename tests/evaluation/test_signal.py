@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from quantmill.config.budget import Budget
 from quantmill.evaluation.gate import judge
@@ -170,6 +171,11 @@ def test_an_encoders_patches_are_an_embedding_whatever_the_name(reasons, rng, na
     patches = rng.normal(size=(40, 20, 128))
     assert not reasons(patches, disturbed(patches, rng, 0.11), name)
     assert "cosine" in reasons(patches, disturbed(patches, rng, 0.25), name)
+
+
+def test_shares_that_hardly_move_are_held_to_their_spread(reasons, rng):
+    odds = rng.normal(0, 0.05, (100, 3))
+    assert "SQNR" in reasons(softmax(odds, 1), softmax(disturbed(odds, rng, 0.0125), 1))
 
 
 def test_a_curve_with_a_peak_is_neither_classes_nor_an_embedding(evaluated, rng):
