@@ -32,10 +32,10 @@ class Votes:
         self.both.update(other.both)
         self.rows.update(other.rows)
 
-    def worst(self, row_count: int, usual: set[str]) -> Kept | None:
+    def worst(self, row_count: int, usual: set[str], singly: bool = True) -> Kept | None:
         """The answer that suffers most, or all those together that are not `usual`."""
         certainty = 1 + math.sqrt(2 * math.log(max(len(self.expected), 1)))  # the worst of many
-        found = [self._of(name, [name], row_count, certainty) for name in self.expected]
+        found = [self._of(name, [name], row_count, certainty) for name in self.expected if singly]
         others = [name for name in self.expected | self.actual if name not in usual]
         if sum(self.rows[name] for name in others) >= _FEWEST_POOLED:
             what = others[0] if len(others) == 1 else "the less usual answers"
@@ -69,8 +69,10 @@ def class_votes(expected: Array, actual: Array, rows: Array) -> Votes:
     return Votes(*(_counter(names, each) for each in counts))
 
 
-def worst_class(votes: Votes, row_count: int) -> Kept | None:
-    return votes.worst(row_count, {name for name, _ in votes.expected.most_common(1)})
+def worst_class(votes: Votes, row_count: int, is_vocabulary: bool) -> Kept | None:
+    """Texts repeat their phrases, so one close call between two words would count many times."""
+    usual = {name for name, _ in votes.expected.most_common(1)}
+    return votes.worst(row_count, usual, singly=not is_vocabulary)
 
 
 _WHOLE_ROWS = "the rows' whole sets of tags"

@@ -60,7 +60,8 @@ class Tally:
             decibels(1, float((noises / counts / spread.columns[axis]).max()))
             for axis, (noises, counts) in self.columns.items()
         ]
-        votes = decisions.worst_class(self.classes, count), decisions.worst_tag(self.tags, count)
+        of_classes = decisions.worst_class(self.classes, count, reading.vocabulary)
+        votes = of_classes, decisions.worst_tag(self.tags, count)
         neighbours = None
         if len(self.vectors) > 2 and len({pair.shape for pair in self.vectors}) == 1:
             neighbours = decisions.neighbours_kept(*np.stack(self.vectors, 1))

@@ -11,6 +11,7 @@ from quantmill.evaluation.limits import (
     FEW_ROWS,
     ORDINARY_ROWS,
     WORST_ROWS,
+    WORST_ROWS_KL,
     Limits,
     drift_limits,
     loosened,
@@ -27,7 +28,8 @@ _WELL_INSIDE = 0.5  # of the drift limits
 _ROUNDING = 1e-9  # a drop of 1 in 100 is within a limit of 0.01
 _SAME_COST = 1.02  # sizes or latencies this close are a tie
 
-Topic = Literal["drift", "decisions", "metric", "cost"]
+# drift: means over all rows. tails: what a few rows decide, such as the worst ones and decisions.
+Topic = Literal["drift", "tails", "metric", "cost"]
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,11 @@ class Judgement:
     @property
     def used(self) -> float:
         """How much of the budget is used: the worst ratio of a figure to its limit."""
-        return self.worst("drift", "decisions", "metric", "cost")
+        return self.worst("drift", "tails", "metric", "cost")
 
     @property
     def drift_used(self) -> float:
-        return self.worst("drift", "decisions")
+        return self.worst("drift", "tails")
 
     def worst(self, *topics: Topic) -> float:
         return max([0.0, *(check.used for check in self.checks if check.topic in topics)])
@@ -116,9 +118,9 @@ def judge(
 
 
 def drift(evaluation: Evaluation) -> float:
-    """The worst output's drift over its default limit, whatever the budget says.
+    """The worst output's mean drift over its default limit, whatever the budget says.
 
-    Decisions are left out: on few rows they move in steps, and so cannot rank two models.
+    Tails are left out: on few rows they are too uncertain to rank two models.
     """
     return judge(Budget(), evaluation).worst("drift")
 
@@ -180,37 +182,18 @@ def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Che
     name = f"{found.output.name} {found.condition}".strip()
     if found.few_rows:
         limits = {key: loosened(key, limit, FEW_ROWS) for key, limit in limits.items()}
-
-    def check(key: str, figure: float, limit: float, where: str = "") -> Check:
-        text = _WORDINGS[key].format(figure=figure, where=where, limit=limit, percent=100 * limit)
-        return Check("drift", _ratio(noise(key, figure), noise(key, limit)), f"{name}: {text}", key)
-
     if found.non_finite:
         text = f"{name} holds NaN or infinity where float's is finite, or the reverse"
         yield Check("drift", math.inf, text)
     if found.reshaped and not is_hooked:  # only a metric hook can compare such outputs
         text = f"{name} differs from float's in shape on {found.reshaped:.0%} of the runs"
         yield Check("drift", 1 + 100 * found.reshaped, text)
-    by_column = found.column_sqnr_db is not None and found.column_sqnr_db != found.sqnr_db
-    sqnr = found.column_sqnr_db if by_column else found.sqnr_db
-    kl, with_error = found.kl, ""
-    if kl and found.kl_error and not found.few_rows:
-        # A few rows carry most of it, so a small sample usually shows too little.
-        kl, with_error = kl + found.kl_error, " with its standard error"
-    for key, mean, where, worst in (
-        ("max_kl", kl, with_error, found.row_kl),
-        ("max_cosine_distance", found.cosine_distance, "", found.row_cosine_distance),
-        ("min_sqnr_db", sqnr, " in its worst column" if by_column else "", found.row_sqnr_db),
-        ("min_agreement", found.agreement, "", None),
-    ):
-        if key in limits and mean is not None:
-            yield check(key, mean, limits[key], where)
-        if key in limits and worst is not None:
-            limit = loosened(key, limits[key], WORST_ROWS)
-            yield check(key, worst, limit, " in its worst rows")
-    if "min_sqnr_db" in limits and found.ordinary_sqnr_db is not None:
-        limit = loosened("min_sqnr_db", limits["min_sqnr_db"], ORDINARY_ROWS)
-        yield check("min_sqnr_db", found.ordinary_sqnr_db, limit, " in its ordinary rows")
+    for topic, key, figure, allowance, where in _figures(found):
+        if key in limits and figure is not None:
+            limit = loosened(key, limits[key], allowance)
+            words = {"figure": figure, "where": where, "limit": limit, "percent": 100 * limit}
+            used = _ratio(noise(key, figure), noise(key, limit))
+            yield Check(topic, used, f"{name}: {_WORDINGS[key].format(**words)}", key)
     for key, kept in (
         ("min_decisions_kept", found.decisions),
         ("min_neighbours_kept", found.neighbours),
@@ -219,7 +202,26 @@ def _drift_checks(found: Drift, limits: Limits, is_hooked: bool) -> Iterator[Che
             least = f"at least {100 * limits[key]:.3g}%"
             text = f"{name}: {kept.share:.1%} of {kept.what} kept ({least})"
             used = _ratio(noise(key, kept.at_most), noise(key, limits[key]))
-            yield Check("decisions", used, text, key)
+            yield Check("tails", used, text, key)
+
+
+def _figures(found: Drift) -> Iterator[tuple[Topic, str, float | None, float, str]]:
+    """Each figure, with the key of its limit, the multiple of that noise allowed, and its place."""
+    yield "drift", "max_kl", found.kl, 1, ""
+    yield "drift", "max_cosine_distance", found.cosine_distance, 1, ""
+    yield "drift", "min_agreement", found.agreement, 1, ""
+    if found.column_sqnr_db in (None, found.sqnr_db):
+        yield "drift", "min_sqnr_db", found.sqnr_db, 1, ""
+    else:
+        yield "drift", "min_sqnr_db", found.column_sqnr_db, 1, " in its worst column"
+    yield "drift", "min_sqnr_db", found.ordinary_sqnr_db, ORDINARY_ROWS, " in its ordinary rows"
+    if found.kl and found.kl_error and not found.few_rows:
+        # A few rows carry most of it, so a small sample usually shows too little.
+        yield "tails", "max_kl", found.kl + found.kl_error, 1, " with its standard error"
+    worst = " in its worst rows"
+    yield "tails", "max_kl", found.row_kl, WORST_ROWS_KL, worst
+    yield "tails", "max_cosine_distance", found.row_cosine_distance, WORST_ROWS, worst
+    yield "tails", "min_sqnr_db", found.row_sqnr_db, WORST_ROWS, worst
 
 
 def least_speedup(budget: Budget, objective: str) -> float:

@@ -18,9 +18,11 @@ MIN_SQNR_BESIDE_DB = 9.0
 MIN_LABEL_AGREEMENT = 0.98
 MIN_DECISIONS_KEPT = 0.9
 MIN_NEIGHBOURS_KEPT = 0.8
-FEW_ROWS = 2  # times the noise, on joined and decoded texts: one hard row moves their mean
-ORDINARY_ROWS = 3  # likewise, once the far rows are left out, and much of the variance with them
-WORST_ROWS = 30  # times the noise that is allowed on average
+# How many times the noise of a limit is allowed:
+FEW_ROWS = 2  # on joined and decoded texts, where one hard row moves the mean
+ORDINARY_ROWS = 3  # once the far rows are left out, and much of the variance with them
+WORST_ROWS = 30
+WORST_ROWS_KL = 60  # a good ResNet-50 reaches 31 on one image in a hundred
 
 Limits = dict[str, float]  # by the budget's key
 

@@ -48,6 +48,8 @@ def read_output(
     is_log_softmax = not is_single and all(np.all(x <= 0) for x in rows)
     is_log_softmax = is_log_softmax and _sum_to_one([np.exp(x) for x in rows])
 
+    is_vocabulary = first.shape[axis] > WIDEST_EMBEDDING
+
     kinds: list[Kind]
     is_pooled = False
     if stated.kind:
@@ -75,7 +77,8 @@ def read_output(
         decisive=in_unit_range and _is_decisive(rows),
         probabilities=in_unit_range and (is_single or is_softmax),
         pooled=is_pooled,
-        exclusive=is_softmax or is_log_softmax or first.shape[axis] > WIDEST_EMBEDDING,
+        vocabulary=is_vocabulary,
+        exclusive=is_softmax or is_log_softmax or is_vocabulary,
     )
 
 

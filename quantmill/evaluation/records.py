@@ -18,6 +18,7 @@ class OutputReading(Record):
     probabilities: bool = False  # it has been through a softmax or a sigmoid already
     decisive: bool = False  # scores that mostly lie near 0 or 1
     pooled: bool = False  # a vector for each token or patch, which together are the embedding
+    vocabulary: bool = False  # too many classes to hold each to its own decisions
     exclusive: bool = False  # its columns are classes of which one holds, and so are no tags
 
     @property

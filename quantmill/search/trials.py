@@ -10,7 +10,7 @@ from quantmill.evaluation import gate
 from quantmill.evaluation.records import Evaluation, Interval
 from quantmill.graph.records import Candidate
 
-_MARGIN = 0.75  # of a drift limit, as calibration may have seen the search data, unlike the gate's
+_MARGIN = 0.75  # of a mean's limit, as calibration may have seen the search data, unlike the gate's
 _WORST = 1e9  # stands for an undefined figure, so that figures can be added
 
 
@@ -61,7 +61,8 @@ class Goal:
 
     def strain(self, trial: Trial) -> float:
         """The error over what is allowed, in terms of noise power."""
-        drift = gate.judge(self.budget, trial.evaluation).drift_used / _MARGIN
+        judgement = gate.judge(self.budget, trial.evaluation)
+        drift = max(judgement.worst("drift") / _MARGIN, judgement.worst("tails"))
         # On so few samples a metric moves by chance. Near float, only a clear loss counts.
         end = "low" if trial.drift <= 1 else "estimate"
         results = trial.evaluation.metrics
