@@ -32,17 +32,15 @@ class Moments:
 
     @classmethod
     def of(cls, samples: Array) -> "Moments":
-        kept = is_ordinary(samples)
-        values = np.where(kept, samples, 0).astype(np.float64)
-        count = kept.sum(0, keepdims=True)
+        kept, values = is_ordinary(samples), samples.astype(np.float64)
+        values[~kept] = 0
+        flags = (kept, values < 0, values > 1, values >= 0.5)
+        count, negatives, above_one, highs = np.stack(flags).sum(1, keepdims=True)
         mean = values.sum(0, keepdims=True) / np.maximum(count, 1)
-        negatives = (values < 0).sum(0, keepdims=True)
-        non_scores = negatives + (values > 1).sum(0, keepdims=True)
-        highs = (values >= 0.5).sum(0, keepdims=True)
         values -= mean
-        values *= kept
+        values[~kept] = 0
         squares = np.square(values, out=values).sum(0, keepdims=True)
-        return cls(count, mean, squares, negatives, non_scores, highs)
+        return cls(count, mean, squares, negatives, negatives + above_one, highs)
 
     def __add__(self, other: "Moments") -> "Moments":
         """Chan, Golub and LeVeque (1979), which a large mean does not disturb."""
