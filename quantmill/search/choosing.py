@@ -13,6 +13,7 @@ from quantmill.search.trials import Bench, Goal, Trial
 # After so many refusals, what the search data lacks may be the cause: give up calibrated ranges,
 # and then integer arithmetic.
 _UNCLIPPED_FROM, _STORED_FROM = 2, 3
+_NOTICED_MS = 0.03  # less is within the noise of a profile; MobileNetV3's stem loses 0.1
 _FAR = 30  # times the allowed error
 
 
@@ -39,6 +40,8 @@ class Search:
         nearest = min(trials, key=self._goal.strain)
         if not accurate and self._is_faster(nearest):
             accurate = [repaired] if (repaired := self._repaired(self._by_token(nearest))) else []
+        elif accurate and (other := self._without_slow_stem(accurate[0])):
+            accurate.append(other)
         contenders = {
             str(index): gate.Contender(trial.drift, trial.size_bytes, self._bench.speedup(trial))
             for index, trial in enumerate(accurate)
@@ -46,6 +49,19 @@ class Search:
         }
         winner = gate.winner(contenders, self._goal.objective)
         return None if winner is None else accurate[int(winner)]
+
+    def _without_slow_stem(self, trial: Trial) -> Trial | None:
+        """A first Conv has few input channels, and may be both faster and truer in float."""
+        stem = next(iter(movable_layers(trial, self._auto.layers)), None)
+        if not (stem and stem.op_type == "Conv" and stem.precision == "static"):
+            return None
+        if (
+            not self._bench.has_time()
+            or self._bench.saved_ms(trial).get(stem.name, 0) > -_NOTICED_MS
+        ):
+            return None
+        layers = trial.recipe.layers | {stem.name: "weights"}
+        return self._bench.trial(trial.recipe.model_copy(update={"layers": layers}))
 
     def _integer_presets(self) -> list[Recipe]:
         caution, usual = self._goal.caution, integer_presets(self._auto, self._op_types)

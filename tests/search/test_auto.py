@@ -63,6 +63,11 @@ def test_a_preset_that_meets_the_budget_is_taken_as_it_is(auto):
     assert (recipe["base"], recipe["layers"]) == ("static", {})
 
 
+def test_a_stem_that_is_slower_in_integers_leaves_them(auto, monkeypatch):
+    monkeypatch.setattr(StoreBench, "saved_ms", lambda *_: {"Conv0": -0.1})
+    assert recipe_of(auto(tower()).model)["layers"] == {"Conv0": "weights"}
+
+
 def test_only_the_layers_that_do_the_damage_are_moved_and_the_recipe_repeats(auto, tmp_path):
     case, budget = tower(fragile=[3]), {"min_sqnr_db": 23}
     with pytest.raises(quantmill.OverBudget):
