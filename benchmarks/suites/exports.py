@@ -69,7 +69,7 @@ def speech_encoder(data, model, folder):
     (folder / "clips").mkdir()
     for index, line in enumerate((folder / "sentences.txt").read_text().splitlines()[:ROWS]):
         subprocess.run(["espeak-ng", "-w", folder / f"clips/{index}.wav", line], check=True)
-    return {"extends": "whisper-encoder.yaml", "recipes": "dynamic"}
+    return {"extends": "whisper-encoder.yaml"}
 
 
 def voice(data, model, folder):
